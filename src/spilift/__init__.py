@@ -1,0 +1,61 @@
+"""Segmentation masks straight from the readings of a single-pixel camera.
+
+>>> import spilift
+>>> model = spilift.load("digits")
+>>> model.acquisition.size
+(128, 128)
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from spilift.errors import SpiliftError, import_extra
+
+if TYPE_CHECKING:
+    from spilift.bench import export_frames
+    from spilift.captures import Profile, inspect_capture, read_capture, save_capture
+    from spilift.optics import Acquisition
+    from spilift.runtime import Model, load
+    from spilift.runtime.evaluation import evaluate, simulate
+    from spilift.runtime.segmenting import segment_file
+    from spilift.training import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "Acquisition",
+    "Model",
+    "Profile",
+    "SpiliftError",
+    "evaluate",
+    "export_frames",
+    "inspect_capture",
+    "load",
+    "read_capture",
+    "save_capture",
+    "segment_file",
+    "simulate",
+    "train",
+]
+
+_HOMES = {
+    "Acquisition": "optics",
+    "Model": "runtime",
+    "Profile": "captures",
+    "evaluate": "runtime.evaluation",
+    "export_frames": "bench",
+    "inspect_capture": "captures",
+    "load": "runtime",
+    "read_capture": "captures",
+    "save_capture": "captures",
+    "segment_file": "runtime.segmenting",
+    "simulate": "runtime.evaluation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Names load on first use, so that a command pays only for what it runs."""
+    if name == "train":
+        return import_extra("spilift.training", "train", "Training").train
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"spilift.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'spilift' has no attribute '{name}'")

@@ -1,0 +1,3 @@
+from spilift.cli import main
+
+main()

@@ -1,0 +1,31 @@
+"""The one error that bad input raises, and the guard for optional dependencies."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class SpiliftError(ValueError):
+    """Bad input. The message names the cause and the remedy."""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import a module that needs an extra, or say which extra to install."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise SpiliftError(
+            f"{purpose} needs the '{extra}' extra ({error.name} is not installed). "
+            f'In the spilift folder, run: pip install ".[{extra}]"'
+        ) from error
+
+
+def explain_invalid(error: "ValidationError") -> str:
+    """Pydantic's findings on one line, without its links and echoes of the input."""
+    return "; ".join(
+        ": ".join([*map(str, problem["loc"][:1]), problem["msg"].removeprefix("Value error, ")])
+        for problem in error.errors()
+    )

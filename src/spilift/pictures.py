@@ -1,0 +1,73 @@
+"""Pictures for people: masks as palette PNGs, and figures."""
+
+import colorsys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from spilift.files import atomic
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Black, then Okabe and Ito's colours, which stay apart for colour-blind readers, then a hue wheel.
+_PALETTE = bytes.fromhex("000000 e69f00 56b4e9 009e73 f0e442 0072b2 d55e00 cc79a7") + bytes(
+    round(255 * part) for index in range(248) for part in colorsys.hsv_to_rgb(index * 0.382, 0.6, 1)
+)
+
+
+def as_picture(output: np.ndarray) -> Image.Image:
+    """uint8 class ids as a palette image whose values are those ids; floats in [0, 1] as grey."""
+    if output.dtype != np.uint8:
+        return Image.fromarray((output.clip(0, 1) * 255).round().astype(np.uint8))
+    picture = Image.fromarray(output)
+    # All 256 entries, or Pillow would pack the ids into fewer bits.
+    picture.putpalette(_PALETTE)
+    return picture
+
+
+def save_png(path: Path, output: np.ndarray) -> None:
+    with atomic(path, durable=False) as scratch:
+        as_picture(output).save(scratch, "PNG", compress_level=3)
+
+
+@contextmanager
+def figure(path: Path, width: float, height: float) -> Iterator["Figure"]:
+    """A figure of this size in inches, saved on leaving."""
+    # Imported late: it takes longer than a whole `spilift predict`.
+    from matplotlib.figure import Figure
+
+    drawn = Figure((width, height), dpi=110, layout="constrained")
+    yield drawn
+    with atomic(path) as scratch:
+        drawn.savefig(scratch, format="png")
+
+
+def show(axes: "Axes", output: np.ndarray) -> None:
+    axes.imshow(as_picture(output).convert("RGB"), interpolation="nearest")
+    axes.set(xticks=[], yticks=[])
+
+
+def save_gallery(path: Path, rows: Mapping[str, np.ndarray]) -> None:
+    """One labelled row for each (n, H, W) stack."""
+    count = len(next(iter(rows.values())))
+    with figure(path, 0.4 + 1.3 * count, 1.35 * len(rows)) as drawn:
+        for axes, (label, stack) in zip(drawn.subplots(len(rows)), rows.items(), strict=True):
+            tiles = [ImageOps.expand(as_picture(one).convert("RGB"), 2, "white") for one in stack]
+            axes.imshow(np.hstack([np.asarray(tile) for tile in tiles]), interpolation="nearest")
+            axes.set(xticks=[], yticks=[], ylabel=label, frame_on=False)
+
+
+def save_curves(path: Path, history: Sequence[Mapping[str, float]], score: str) -> None:
+    steps = [record["step"] for record in history]
+    titles = {"loss": "training loss", score: f"validation {score}"}
+    with figure(path, 8, 3) as drawn:
+        for axes, (name, title) in zip(drawn.subplots(1, 2), titles.items(), strict=True):
+            axes.plot(steps, [record.get(name, np.nan) for record in history], marker=".")
+            axes.set(xlabel="step", title=title)
+            axes.grid(alpha=0.3)
