@@ -1,0 +1,38 @@
+"""The array API glue that lets one formula serve NumPy and torch."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from array_api_compat import array_namespace, device, to_device
+
+Array: TypeAlias = Any
+"""A NumPy array or a torch tensor."""
+
+
+def like(values: Array, reference: Array) -> Array:
+    """`values` in the library, device and type of `reference`."""
+    xp = array_namespace(reference)
+    return xp.asarray(values, dtype=reference.dtype, device=device(reference))
+
+
+def to_numpy(values: Array) -> np.ndarray:
+    return np.asarray(to_device(values, "cpu"))
+
+
+class Constant:
+    """A fixed array that is copied once to each device and type it meets."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = np.array(values, order="C")
+        self._copies: dict[tuple[Any, ...], Array] = {}
+
+    def beside(self, reference: Array) -> Array:
+        """The values on `reference`'s device: indices stay integers, the rest take its type."""
+        key = (str(device(reference)), str(reference.dtype))
+        if key not in self._copies:
+            if self.values.dtype == np.int64:
+                xp = array_namespace(reference)
+                self._copies[key] = xp.asarray(self.values, device=device(reference))
+            else:
+                self._copies[key] = like(self.values, reference)
+        return self._copies[key]
