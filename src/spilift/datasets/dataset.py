@@ -1,0 +1,62 @@
+"""The values that every loader returns."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+SPLITS = ("train", "val", "test")
+BINARY = ("background", "foreground")
+
+_CHUNK_PIXELS = 2**22
+
+
+@dataclass(frozen=True)
+class Split:
+    names: tuple[str, ...]
+    images: np.ndarray
+    """(n, H, W) uint8, or uint16 where the files are deeper."""
+    masks: np.ndarray | None = None
+    """(n, H, W) uint8 class ids; None where only images are needed."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def scenes(self, which: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Some of the images as float32 in [0, 1]."""
+        return to_unit(self.images[which])
+
+    def chunks(self) -> Iterator[slice]:
+        """Slices that each take about 16 MB as float32."""
+        step = max(1, _CHUNK_PIXELS // self.images[0].size)
+        return (slice(start, start + step) for start in range(0, len(self), step))
+
+    def sample(self, count: int) -> np.ndarray:
+        """At most `count` evenly spread indices."""
+        return np.linspace(0, len(self) - 1, min(count, len(self))).round().astype(np.intp)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    train: Split
+    val: Split
+    test: Split
+    classes: tuple[str, ...] = ()
+    """Names by class id, background first; empty where there are no masks."""
+    grey: str = "luma"
+    """How colour images became grey: see `read_scene`."""
+
+    def checksum(self) -> int:
+        """Tells whether the data under an interrupted run has changed."""
+        value = 0
+        for split in (self.train, self.val):
+            for array in (split.images, split.masks):
+                if array is not None:
+                    value = zlib.crc32(np.ascontiguousarray(array).data, value)
+        return value
+
+
+def to_unit(images: np.ndarray) -> np.ndarray:
+    return images.astype(np.float32) / np.float32(np.iinfo(images.dtype).max)

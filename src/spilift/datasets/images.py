@@ -1,0 +1,120 @@
+"""Decoding image files into grey scenes."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from spilift.errors import SpiliftError, import_extra
+
+FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF")
+SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif"})
+
+Item = TypeVar("Item")
+Decoded = TypeVar("Decoded")
+
+
+def open_image(path: Path) -> Image.Image:
+    """The decoded picture, upright as a viewer shows it."""
+    try:
+        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
+            opened = Image.open(path, formats=FORMATS)
+        with opened as image:
+            # Phones append a preview to a JPEG; that is not a second scene.
+            if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
+                raise ValueError("it holds several frames; save each as a file of its own")
+            image.info["deep_colour"] = image.mode in ("RGB", "RGBA") and any(
+                ";16" in str(tile.args) for tile in image.tile
+            )
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            return image
+    except Image.UnidentifiedImageError as error:
+        raise SpiliftError(
+            f"{path} is not a readable image. Save it as one of: {', '.join(FORMATS)}."
+        ) from error
+    except Exception as error:  # Pillow's decoders raise many types on damaged files.
+        reason = getattr(error, "strerror", None) or error
+        raise SpiliftError(f"Cannot read the image {path}: {reason}.") from error
+
+
+def on_black(image: Image.Image) -> Image.Image:
+    """Transparent pixels give no light, whatever colour is stored under them."""
+    if not image.has_transparency_data:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+
+
+def is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def resize_scene(image: Image.Image, side: int) -> np.ndarray:
+    return np.asarray(image.resize((side, side), Image.Resampling.LANCZOS))
+
+
+def resize_mask(mask: np.ndarray, side: int) -> np.ndarray:
+    return np.asarray(Image.fromarray(mask).resize((side, side), Image.Resampling.NEAREST))
+
+
+def read_scene(path: Path, side: int, grey: str = "luma") -> np.ndarray:
+    """(side, side) grey levels: uint8, or uint16 with its peak at 65535 for a deeper file.
+
+    Colour becomes grey by `luma`, or by `clahe`: WBC's equalised Lab lightness.
+    """
+    return scene_of(open_image(path), path, side, grey)
+
+
+def scene_of(image: Image.Image, path: Path, side: int, grey: str = "luma") -> np.ndarray:
+    if image.info["deep_colour"]:
+        # Pillow keeps only the top byte of 16-bit colour: four bits of a 12-bit camera.
+        cv2 = import_extra("cv2", "train", "Reading 16-bit colour")
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH)
+        return _deep_scene(pixels, path, side)
+    if is_deep(image):
+        return _deep_scene(np.asarray(image), path, side)
+    if grey == "clahe" and image.mode != "L":
+        cv2 = import_extra("cv2", "train", "Preparing colour images as for WBC")
+        lightness = cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2LAB)[..., 0]
+        image = Image.fromarray(cv2.createCLAHE(2.0, (8, 8)).apply(lightness))
+    return resize_scene(on_black(image).convert("L"), side)
+
+
+def _deep_scene(pixels: np.ndarray, path: Path, side: int) -> np.ndarray:
+    if not np.isfinite(pixels).all():
+        raise SpiliftError(f"{path} holds NaN or infinite pixels. Replace them with numbers.")
+    # A file does not say how many of its bits the camera filled, and models ignore gain.
+    scaled = pixels.astype(np.float32) / (float(pixels.max()) if pixels.max() > 0 else 1.0)
+    resized = resize_scene(Image.fromarray(scaled), side)
+    return np.asarray((resized.clip(0, 1) * 65535).round(), np.uint16)
+
+
+def stack_scenes(scenes: Sequence[np.ndarray]) -> np.ndarray:
+    if len({scene.dtype for scene in scenes}) > 1:
+        scenes = [s * np.uint16(257) if s.dtype == np.uint8 else s for s in scenes]
+    return np.stack(scenes)
+
+
+def decode_all(decode: Callable[[Item], Decoded], items: Sequence[Item]) -> list[Decoded]:
+    """Decode in threads, and name the files that fail together, so that one pass finds them."""
+
+    def attempt(item: Item) -> Decoded | SpiliftError:
+        try:
+            return decode(item)
+        except SpiliftError as error:
+            return error
+
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(attempt, items))
+    if failures := [str(result) for result in results if isinstance(result, SpiliftError)]:
+        raise SpiliftError(listing(failures, "\n"))
+    return [result for result in results if not isinstance(result, SpiliftError)]
+
+
+def listing(items: Sequence[object], separator: str = ", ", most: int = 20) -> str:
+    more = f"{separator}and {len(items) - most} more" if len(items) > most else ""
+    return separator.join(map(str, items[:most])) + more
