@@ -1,0 +1,27 @@
+"""From the files that benches write to measurements that a model can read."""
+
+from spilift.captures.capture import Capture, Problem
+from spilift.captures.imaging import reconstruct_file
+from spilift.captures.inspection import Inspection, inspect_capture
+from spilift.captures.matching import identify, match, upright
+from spilift.captures.patterns import resolve_patterns
+from spilift.captures.profile import Profile
+from spilift.captures.reading import CaptureFile, open_captures, read_capture
+from spilift.captures.writing import save_capture
+
+__all__ = [
+    "Capture",
+    "CaptureFile",
+    "Inspection",
+    "Problem",
+    "Profile",
+    "identify",
+    "inspect_capture",
+    "match",
+    "open_captures",
+    "read_capture",
+    "reconstruct_file",
+    "resolve_patterns",
+    "save_capture",
+    "upright",
+]

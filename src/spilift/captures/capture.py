@@ -1,0 +1,38 @@
+"""One capture: a measurement for each pattern, and what was wrong on the way there."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from spilift.optics import Acquisition
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: str
+    message: str
+    fatal: bool = False
+    """Whether no mask may be made. Other problems are corrected, or their readings left out."""
+
+
+@dataclass(frozen=True)
+class Capture:
+    values: np.ndarray
+    """(M,) pair differences in display order, corrected for dark level and drift."""
+    present: np.ndarray
+    """(M,) booleans: False where a measurement is lost. Its value is then 0."""
+    layout: str
+    readings: np.ndarray = field(repr=False)
+    """The detector's level for each frame, before any correction."""
+    acquisition: Acquisition | None = None
+    """Known when the file carries it, holds a grid, or the profile names the patterns."""
+    drift: float | None = None
+    """The share by which the light fell over the run; negative if it rose."""
+    dark: float | None = None
+    noise: float | None = None
+    """The standard deviation of one measurement, where pair sums show it."""
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def paired(self) -> bool:
+        return self.layout in ("interleaved", "blocks")

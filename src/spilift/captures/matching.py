@@ -1,0 +1,95 @@
+"""Giving a model its own patterns out of a capture: by what they are, and not by position."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from spilift.captures.capture import Capture
+from spilift.captures.patterns import resolve_patterns
+from spilift.captures.profile import Profile
+from spilift.errors import SpiliftError
+from spilift.optics import FIXED_ORDERS, Acquisition
+from spilift.optics.acquisition import SIDES
+from spilift.optics.hadamard import rows_of, sequencies_of
+
+
+def identify(capture: Capture, expected: Acquisition, profile: Profile) -> Acquisition:
+    """The capture's patterns: those that it carries or is said to hold, or else the model's."""
+    count = len(capture.values)
+    if capture.acquisition is not None:
+        return capture.acquisition
+    if expected.order in FIXED_ORDERS:
+        expected = resolve_patterns(expected.order, profile.size or expected.side)
+    if count > expected.measurements:
+        raise SpiliftError(
+            f"It holds {count} measurements, more than the {expected}. Say what they are with "
+            "--patterns and --size."
+        )
+    return expected.first(count)
+
+
+def upright(capture: Capture, acquisition: Acquisition, profile: Profile) -> Capture:
+    """The capture of the scene transposed, then flipped, then turned counter-clockwise."""
+    turns = profile.turn // 90 % 4
+    steps = ["transpose"] * profile.transpose + [profile.flip] * (profile.flip is not None)
+    steps += ["transpose", "vertical"] * turns
+    if not steps:
+        return replace(capture, acquisition=acquisition)
+    if acquisition.rows is None:
+        patterns = acquisition.matrix().reshape(-1, *acquisition.size)
+        for step in steps:
+            flipped = np.flip(patterns, 1 if step == "vertical" else 2)
+            patterns = patterns.mT if step == "transpose" else flipped
+        return replace(capture, acquisition=Acquisition.from_patterns(patterns))
+    (ky, kx), values = sequencies_of(acquisition.rows, acquisition.side), capture.values
+    for step in steps:
+        if step == "transpose":
+            ky, kx = kx, ky
+        else:
+            # A Walsh function with an odd number of sign changes is negated by mirroring.
+            values = values * (-1) ** (ky if step == "vertical" else kx)
+    turned = replace(acquisition, rows=rows_of(ky, kx, acquisition.side))
+    return replace(capture, values=values, acquisition=turned)
+
+
+def _sequency_keys(acquisition: Acquisition) -> np.ndarray:
+    """A pattern's 2-D sequency, which is the same at every size."""
+    assert acquisition.rows is not None
+    ky, kx = sequencies_of(acquisition.rows, acquisition.side)
+    return ky * SIDES[-1] + kx
+
+
+def _positions(held: Acquisition, wanted: Acquisition) -> np.ndarray:
+    """Where each wanted pattern is among those held, or -1."""
+    if held == wanted:
+        return np.arange(wanted.measurements)
+    if held.rows is not None and wanted.rows is not None:
+        held_keys, wanted_keys = _sequency_keys(held).tolist(), _sequency_keys(wanted).tolist()
+    else:
+        held_keys, wanted_keys = (
+            _pixel_keys(one, min(held.side, wanted.side)) for one in (held, wanted)
+        )
+    position = {key: index for index, key in enumerate(held_keys)}
+    return np.array([position.get(key, -1) for key in wanted_keys])
+
+
+def _pixel_keys(acquisition: Acquisition, side: int) -> list[bytes]:
+    """Patterns at a common size. One with finer detail keeps sums that match no ±1 pattern."""
+    cell = acquisition.side // side
+    return [
+        acquisition.take(slice(i, i + 1))
+        .matrix()
+        .reshape(side, cell, side, cell)
+        .mean((1, 3))
+        .tobytes()
+        for i in range(acquisition.measurements)
+    ]
+
+
+def match(capture: Capture, wanted: Acquisition) -> tuple[np.ndarray, np.ndarray]:
+    """The capture's values in the wanted order, and which of them it really holds."""
+    if capture.acquisition is None:
+        raise SpiliftError("The capture's patterns are not known. Give them in the profile.")
+    positions = _positions(capture.acquisition, wanted)
+    present = (positions >= 0) & capture.present[positions]
+    return np.where(present, capture.values[positions], 0), present
