@@ -1,0 +1,52 @@
+"""What a model file says about itself, and the seal that shows it is undamaged."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
+
+from spilift.optics import Acquisition
+
+FORMAT_VERSION = 1
+VERSION_KEY = "spilift.format_version"
+SEAL_KEY = "spilift.sha256"
+SEAL_LENGTH = 64
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """Each field is one JSON entry, `spilift.<field>`, in the ONNX metadata."""
+
+    acquisition: Acquisition
+    output: Literal["mask", "image"]
+    classes: list[str]
+    grey: str
+    """How the training images became grey, so that simulation does the same."""
+    fewest_measurements: int
+    """Below the acquisition's count only for a model trained on subsets of its patterns."""
+    parameters: int
+    recipe: dict[str, Any]
+    scores: dict[str, float]
+    """On validation data, at the kept checkpoint."""
+    training: dict[str, Any]
+    """Steps, seconds and hardware."""
+
+    def to_metadata(self) -> dict[str, str]:
+        entries = vars(self) | {"acquisition": self.acquisition.to_record()}
+        encoded = {f"spilift.{name}": json.dumps(value) for name, value in entries.items()}
+        return {VERSION_KEY: str(FORMAT_VERSION)} | encoded
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str]) -> Self:
+        entries = {f.name: json.loads(metadata[f"spilift.{f.name}"]) for f in fields(cls)}
+        return cls(**entries | {"acquisition": Acquisition.from_record(entries["acquisition"])})
+
+    def summary(self) -> dict[str, Any]:
+        acquisition = self.acquisition.summary()
+        return {"system": self.recipe["system"]} | vars(self) | {"acquisition": acquisition}
+
+
+def seal(content: bytes) -> bytes:
+    """What a model file's last 64 bytes must be: the hex SHA-256 of all that precedes them."""
+    return hashlib.sha256(memoryview(content)[:-SEAL_LENGTH]).hexdigest().encode()

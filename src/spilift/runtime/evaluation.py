@@ -1,0 +1,97 @@
+"""Simulating a bench for a model, and scoring the model on a dataset."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spilift.datasets import SPLITS, Dataset, Split, load_dataset, load_images, read_scene
+from spilift.datasets.dataset import to_unit
+from spilift.datasets.images import decode_all
+from spilift.errors import SpiliftError
+from spilift.files import PathLike
+from spilift.metrics import best_constant_mask
+from spilift.optics import Acquisition, add_gaussian_noise, add_shot_noise
+from spilift.runtime.model import Model
+from spilift.runtime.scoring import score_split
+
+
+def simulate(
+    acquisition: Acquisition,
+    scenes: np.ndarray,
+    *,
+    snr: float | None = None,
+    photons: float | None = None,
+    seed: int | np.random.Generator = 1,
+) -> np.ndarray:
+    """The (..., M) pair differences that a bench would read from (..., H, W) scenes.
+
+    `snr` adds Gaussian noise in dB of the AC readings; `photons` a pair adds shot noise.
+    """
+    rng = np.random.default_rng(seed)
+    readings = acquisition.measure(scenes)
+    if photons is not None:
+        readings = add_shot_noise(readings, scenes.sum(axis=(-2, -1)), photons, rng)
+    if snr is not None:
+        readings = add_gaussian_noise(readings, snr, acquisition.is_ac, rng)
+    return np.asarray(readings)
+
+
+def simulate_files(model: Model, paths: Sequence[Path], **noise: Any) -> np.ndarray:
+    """(B, M) readings of image files, prepared as the model's training images were."""
+    side, grey = model.acquisition.side, model.card.grey
+    rng = np.random.default_rng(noise.pop("seed", 1))
+    scenes = decode_all(lambda path: read_scene(path, side, grey), paths)
+    return np.stack([simulate(model.acquisition, to_unit(s), seed=rng, **noise) for s in scenes])
+
+
+def dataset_for(model: Model, data: PathLike) -> Dataset:
+    """`data` at the model's size, split as in its training, so that no scene changes sides."""
+    recipe, side = model.card.recipe, model.acquisition.side
+    if model.card.output == "image":
+        return load_images(str(data), side, recipe["split_seed"])
+    return load_dataset(str(data), side, recipe["split_seed"], recipe["group"])
+
+
+def evaluate(
+    model: Model,
+    data: PathLike | Dataset,
+    *,
+    snr: float | None = None,
+    photons: float | None = None,
+    measurements: int | None = None,
+    split: str = "test",
+    seed: int = 1,
+) -> dict[str, Any]:
+    """Scores on one split, as fractions of 1, beside those of the best constant mask."""
+    if split not in SPLITS:
+        raise SpiliftError(f"Unknown split '{split}'. Use one of: {', '.join(SPLITS)}.")
+    count = model.acquisition.measurements if measurements is None else measurements
+    model.check_count(count)
+    dataset = data if isinstance(data, Dataset) else dataset_for(model, data)
+    if len(dataset.classes) != len(model.classes):
+        raise SpiliftError(
+            f"The model has the classes {model.classes}, but {dataset.name} has "
+            f"{list(dataset.classes)}. Evaluate it on data with the same classes."
+        )
+    part: Split = getattr(dataset, split)
+    shown, rng = model.acquisition.first(count), np.random.default_rng(seed)
+
+    def respond(scenes: np.ndarray) -> np.ndarray:
+        readings = simulate(shown, scenes, snr=snr, photons=photons, seed=rng)
+        # Unchecked: a blank test scene counts as a mistake or a success, and stops nothing.
+        return model.run(np.pad(readings, ((0, 0), (0, model.acquisition.measurements - count))))
+
+    scores = score_split(respond, part, model.classes)
+    scores["per_image"] = dict(zip(part.names, scores["per_image"], strict=True))
+    if model.classes and dataset.train.masks is not None:
+        constant = best_constant_mask(dataset.train.masks, len(model.classes))
+        floor = score_split(
+            lambda scenes: np.broadcast_to(constant, scenes.shape), part, model.classes
+        )
+        scores["constant_mask"] = {
+            key: floor[key] for key in ("foreground_miou", "foreground_mdice")
+        }
+    conditions = {"measurements": count, "snr_db": snr, "photons": photons, "seed": seed}
+    return {"data": dataset.name, "split": split, "samples": len(part)} | conditions | scores

@@ -1,0 +1,169 @@
+"""Loading a model file, and turning readings into masks with ONNX Runtime."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import ArrayLike
+
+from spilift.errors import SpiliftError
+from spilift.files import PathLike
+from spilift.optics import Acquisition
+from spilift.runtime.card import FORMAT_VERSION, SEAL_LENGTH, VERSION_KEY, ModelCard, seal
+
+MODEL_FILE = "model.onnx"
+BUNDLED = ("digits", "cells", "shapes")
+BUNDLED_FOLDER = Path(__file__).parents[1] / "bundled"
+INPUT = "readings"
+_MAX_MODEL_BYTES = 2**31
+_CHUNK = 8
+
+
+class Model:
+    """A trained system: its acquisition, and the way from readings to masks."""
+
+    def __init__(self, session: onnxruntime.InferenceSession, card: ModelCard) -> None:
+        self._session = session
+        self.card = card
+
+    @property
+    def acquisition(self) -> Acquisition:
+        return self.card.acquisition
+
+    @property
+    def classes(self) -> list[str]:
+        """Names by class id; 0 is the background."""
+        return self.card.classes
+
+    @property
+    def reads_subsets(self) -> bool:
+        return self.card.fewest_measurements < self.acquisition.measurements
+
+    def __repr__(self) -> str:
+        return f"<spilift {self.card.recipe['system']} model for {self.acquisition}>"
+
+    def predict(self, readings: ArrayLike, present: np.ndarray | None = None) -> np.ndarray:
+        """(M,) or (B, M) pair differences, in any unit, to (H, W) or (B, H, W) uint8 class ids.
+
+        A model trained on subsets also takes just the first readings, or (M,) or (B, M) booleans
+        that say which are `present`. A reconstruction probe gives float32 images.
+        """
+        values = _as_numbers(readings)
+        batch = self._checked(np.atleast_2d(values), present)
+        outputs = self.run(batch)
+        return outputs[0] if values.ndim == 1 else outputs
+
+    def run(self, batch: np.ndarray) -> np.ndarray:
+        """The graph on (B, M) float32 readings, unchecked; a missing reading is 0."""
+        if 0 < len(batch) <= _CHUNK:
+            return np.asarray(self._session.run(None, {INPUT: batch})[0])
+        kind = np.uint8 if self.card.output == "mask" else np.float32
+        outputs = np.empty((len(batch), *self.acquisition.size), kind)
+        for start in range(0, len(batch), _CHUNK):
+            outputs[start : start + _CHUNK] = self.run(batch[start : start + _CHUNK])
+        return outputs
+
+    def check_count(self, count: int) -> None:
+        """Refuse a number of readings that this model was not trained to read."""
+        fewest, most = self.card.fewest_measurements, self.acquisition.measurements
+        if fewest <= count <= most:
+            return
+        wanted = f"{fewest} to {most}" if self.reads_subsets else f"{most}"
+        remedy = "Give one pair difference for each pattern, in display order."
+        if count == 2 * most:
+            remedy = "If these are the halves of pairs, subtract each negative from its positive."
+        elif count < most and not self.reads_subsets:
+            remedy = "Measure them all, or train a model with --measurements or --subsets."
+        raise SpiliftError(f"The model reads {wanted} measurements, but got {count}. {remedy}")
+
+    def _checked(self, batch: np.ndarray, present: np.ndarray | None) -> np.ndarray:
+        count = batch.shape[1]
+        self.check_count(count)
+        used = self.acquisition.is_ac[:count]
+        if present is not None:
+            self.check_count(int(np.min(np.sum(present, axis=-1))))
+            batch, used = np.where(present, batch, 0), used & present
+        finite = np.isfinite(batch)
+        if not finite.all():
+            capture, position = np.argwhere(~finite)[0]
+            raise SpiliftError(
+                f"Reading {position} of capture {capture} (counting from 0) is "
+                f"{batch[capture, position]}: NaN and infinite values give no mask. Measure again."
+            )
+        highest = batch.max(axis=1, where=used, initial=-np.inf)
+        lowest = batch.min(axis=1, where=used, initial=np.inf)
+        peak = np.abs(batch).max(axis=1)
+        # Two patterns or fewer leave at most one AC reading, which has nothing to differ from.
+        flat = highest - lowest <= 1e-6 * peak if count > 2 else peak == 0
+        if flat.any():
+            raise SpiliftError(
+                f"Capture {flat.argmax()} (counting from 0) is flat: its readings do not change "
+                "with the pattern. Check the light, the detector's range and the trigger."
+            )
+        if len(batch) and not 1e-20 < peak.min() <= peak.max() < 1e20:
+            batch = batch / peak[:, None]
+        whole = np.zeros((len(batch), self.acquisition.measurements), np.float32)
+        whole[:, :count] = batch
+        return whole
+
+
+def _as_numbers(readings: ArrayLike) -> np.ndarray:
+    try:
+        values = np.asarray(readings)
+    except ValueError as error:
+        raise SpiliftError("The captures differ in length. Give them all the same.") from error
+    if values.dtype.kind not in "fiu" or values.ndim not in (1, 2):
+        raise SpiliftError(
+            "Readings must be real numbers of shape (M,) or (B, M), "
+            f"not {values.dtype} of shape {values.shape}."
+        )
+    return values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
+
+
+def _model_path(source: PathLike) -> Path:
+    if source in BUNDLED:
+        return BUNDLED_FOLDER / f"{source}.onnx"
+    path = Path(source)
+    if path.is_dir():
+        if not (path / MODEL_FILE).is_file():
+            raise SpiliftError(
+                f"{path} holds no {MODEL_FILE}. If its training was interrupted, run the same "
+                "train command again to finish it."
+            )
+        return path / MODEL_FILE
+    if not path.is_file():
+        raise SpiliftError(
+            f"There is no model '{source}'. Give a run folder, an .onnx file, or one of: "
+            f"{', '.join(BUNDLED)}."
+        )
+    return path
+
+
+def load(source: PathLike, threads: int | None = None) -> Model:
+    """Open a bundled model by name, a run folder or an .onnx file.
+
+    `threads` limits the cores that prediction uses.
+    """
+    path = _model_path(source)
+    damaged = f"{path} is damaged, or is no spilift model. Copy it again from its run folder."
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = threads or int(os.environ.get("SPILIFT_THREADS", "0"))
+    if path.stat().st_size > _MAX_MODEL_BYTES:
+        raise SpiliftError(damaged)
+    content = path.read_bytes()
+    try:
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        metadata = session.get_modelmeta().custom_metadata_map
+        version = int(metadata[VERSION_KEY])
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        raise SpiliftError(damaged) from error
+    if version > FORMAT_VERSION:
+        raise SpiliftError(
+            f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this "
+            "spilift reads. Upgrade spilift."
+        )
+    if content[-SEAL_LENGTH:] != seal(content):
+        raise SpiliftError(damaged)
+    return Model(session, ModelCard.from_metadata(metadata))

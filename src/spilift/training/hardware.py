@@ -1,0 +1,60 @@
+"""Choosing the device and precision, and arranging a network to run fast on them."""
+
+import ctypes
+import platform
+from typing import Any
+
+import torch
+from lightning_fabric import Fabric
+from torch import nn
+
+from spilift.errors import SpiliftError
+from spilift.networks.fast_layers import use_fast_layers
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+PRECISIONS: dict[str, Any] = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
+
+
+def _available() -> list[str]:
+    found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    return [name for name, present in found.items() if present] + ["cpu"]
+
+
+def fastest_precision(device: str) -> str:
+    """bfloat16 only where the hardware computes it; emulated, it is slower than float32."""
+    if device == "cuda":
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    features = torch.cpu.get_capabilities() if device == "cpu" else {}
+    return "bfloat16" if features.get("avx512_bf16") or features.get("amx_bf16") else "float32"
+
+
+def make_fabric(device: str = "auto", precision: str = "auto") -> tuple[Fabric, dict[str, Any]]:
+    """The Fabric, and a description of it for the model's card."""
+    available = _available()
+    device = available[0] if device == "auto" else device
+    if device not in available:
+        raise SpiliftError(f"There is no '{device}' device here. Use: {', '.join(available)}.")
+    precision = fastest_precision(device) if precision == "auto" else precision
+    if precision not in PRECISIONS:
+        raise SpiliftError(f"Unknown precision '{precision}'. Use: {', '.join(PRECISIONS)}.")
+    torch.backends.cudnn.deterministic = True
+    fabric = Fabric(accelerator=device, devices=1, precision=PRECISIONS[precision])
+    return fabric, {"device": device, "precision": precision, "threads": torch.get_num_threads()}
+
+
+def tune(network: nn.Module, device: torch.device, stand_ins: bool) -> None:
+    """Changes speed only. `stand_ins` allows layers that hold their weights in another shape."""
+    if device.type != "mps":
+        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if device.type == "cpu":
+        _keep_freed_memory()
+        if stand_ins:
+            use_fast_layers(network)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large tensors back to the kernel, and every step then faults them in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 2**30)

@@ -1,0 +1,55 @@
+"""The losses of Eqs. 4 and 5, and that of Table I's probes."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_DICE_SMOOTHING = 1e-6
+_SSIM_WINDOW, _SSIM_SIGMA = 5, 1.5
+
+AUXILIARY_WEIGHTS = (0.3, 0.3, 0.4)
+PROBE_WEIGHTS = (0.5, 0.3, 0.2)
+
+
+def segmentation_loss(logits: Tensor, targets: Tensor, dice_weight: float) -> Tensor:
+    """Cross-entropy and soft Dice on (B, K, H, W) class shares; K is 1 for two classes."""
+    if logits.shape[1] == 1:
+        entropy = functional.binary_cross_entropy_with_logits(logits, targets)
+    else:
+        entropy = functional.cross_entropy(logits, targets)
+    if not dice_weight:
+        return entropy
+    shares = logits.sigmoid() if logits.shape[1] == 1 else logits.softmax(dim=1)
+    overlap, total = (shares * targets).sum((0, 2, 3)), (shares + targets).sum((0, 2, 3))
+    dice = (2 * overlap + _DICE_SMOOTHING) / (total + _DICE_SMOOTHING)
+    return dice_weight * (1 - dice.mean()) + (1 - dice_weight) * entropy
+
+
+def _gaussian_blur_matrix(side: int, device: torch.device) -> Tensor:
+    """Blurring one axis as a matrix, with reflected borders: far faster than a 1-channel conv."""
+    offsets = torch.arange(_SSIM_WINDOW, device=device) - _SSIM_WINDOW // 2
+    taps = (-(offsets**2) / (2 * _SSIM_SIGMA**2)).softmax(dim=0)
+    source = (torch.arange(side, device=device)[:, None] + offsets).abs()
+    source = side - 1 - (side - 1 - source).abs()
+    return torch.zeros(side, side, device=device).scatter_add(1, source, taps.expand(side, -1))
+
+
+def dssim(images: Tensor, truth: Tensor) -> Tensor:
+    """(1 − SSIM) / 2 under 5×5 Gaussian windows."""
+    blur = _gaussian_blur_matrix(images.shape[-1], images.device)
+    moments = torch.stack([images, truth, images * truth, images**2 + truth**2])
+    mean_x, mean_y, cross, power = blur @ moments @ blur.T
+    product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
+    luminance = (2 * product + 0.01**2) / (squares + 0.01**2)
+    structure = (2 * (cross - product) + 0.03**2) / (power - squares + 0.03**2)
+    dissimilarity: Tensor = (1 - luminance * structure).mean() / 2
+    return dissimilarity
+
+
+def image_loss(images: Tensor, truth: Tensor, weights: tuple[float, float, float]) -> Tensor:
+    """A weighted sum of mean absolute error, mean squared error and DSSIM."""
+    return (
+        weights[0] * functional.l1_loss(images, truth)
+        + weights[1] * functional.mse_loss(images, truth)
+        + weights[2] * dssim(images, truth)
+    )

@@ -1,0 +1,92 @@
+"""The recipe: every setting that decides what a training run produces."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from spilift.datasets.catalogue import SPLIT_SEED
+from spilift.networks.systems import check_system
+from spilift.optics.acquisition import check_side
+from spilift.system_names import PROBES, TWO_STAGE
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Recipe(BaseModel):
+    """The defaults here are `compact`'s; `presets.py` holds the paper's."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    data: str
+    split_seed: int = SPLIT_SEED
+    group: str | None = None
+    size: int = 128
+    patterns: str = "radial"
+    measurements: Annotated[int, Field(ge=2)] | None = None
+
+    system: str = "compact"
+    lift: str | None = None
+    width: Annotated[float, Field(gt=0, le=8)] = 1.0
+
+    trains_on: Literal["readings", "reconstructions", "scenes"] = "readings"
+    augmentation: Literal["affine", "paper", "none"] = "affine"
+    train_snr: tuple[float, float] | None = (10, 40)
+    noisy_share: Share = 0.5
+    noise_reference: Literal["ac", "all"] = "ac"
+    subsets: bool = False
+
+    dice_weight: Share = 0.0
+    auxiliary: Literal["none", "fixed", "tpls"] = "none"
+    phases: tuple[Share, Share] = (0.3, 0.3)
+
+    optimizer: Literal["muon", "adamw"] = "muon"
+    learning_rate: PositiveFloat = 6e-3
+    weight_decay: NonNegativeFloat = 0.02
+    schedule: Literal["trapezoid", "cosine", "half-cosine"] = "trapezoid"
+    gradient_clip: PositiveFloat | None = None
+    batch: Annotated[int, Field(ge=2)] = 16
+
+    steps: PositiveInt | None = None
+    epochs: PositiveInt | None = None
+    minutes: PositiveFloat | None = None
+    select_by: Literal["foreground_miou", "mdice", "psnr"] = "foreground_miou"
+    validation_scenes: PositiveInt | None = 512
+    seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 42
+
+    @property
+    def reconstructs(self) -> bool:
+        """Whether the system gives images, not masks."""
+        return self.system in PROBES
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        check_system(self.system, self.lift)
+        check_side(self.size)
+        two_stage = self.system in TWO_STAGE
+        rules = {
+            "give steps or epochs, not both": not (self.steps and self.epochs),
+            "give steps, epochs or minutes": bool(self.steps or self.epochs or self.minutes),
+            "the two phases must sum to at most 1": sum(self.phases) <= 1,
+            "train_snr runs from low to high": sorted(self.train_snr or ())
+            == list(self.train_snr or ()),
+            "only compact trains on subsets": not self.subsets or self.system == "compact",
+            f"{self.system} has no auxiliary branch": self.auxiliary == "none"
+            or not (two_stage or self.reconstructs),
+            f"{self.system} trains on readings": two_stage or self.trains_on == "readings",
+            "training on scenes measures nothing, so it takes no train_snr": self.trains_on
+            != "scenes"
+            or self.train_snr is None,
+            "probes select by psnr, and only they": self.reconstructs == (self.select_by == "psnr"),
+        }
+        if broken := [rule for rule, holds in rules.items() if not holds]:
+            raise ValueError("; ".join(broken))
+        return self

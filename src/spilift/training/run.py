@@ -1,0 +1,144 @@
+"""A whole run: from a recipe to a folder with a model, its history and its pictures."""
+
+import json
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from spilift.captures import resolve_patterns
+from spilift.datasets import Dataset, load_dataset, load_images
+from spilift.errors import SpiliftError
+from spilift.files import PathLike, write_text
+from spilift.optics import FIXED_ORDERS, Acquisition
+from spilift.pictures import save_curves, save_gallery
+from spilift.runtime import Model, ModelCard, load
+from spilift.training.batches import FEWEST_IN_SUBSET
+from spilift.training.export import export_model
+from spilift.training.folder import RunFolder, RunState, save_tensors
+from spilift.training.hardware import make_fabric
+from spilift.training.loop import Progress, best_record, fit
+from spilift.training.presets import DEFAULT_MEASUREMENTS, make_recipe, network_for
+from spilift.training.recipe import Recipe
+from spilift.training.schedule import Schedule
+from spilift.training.trainer import Tensors, Trainer
+
+log = logging.getLogger(__name__)
+
+_FINISHING_SECONDS = 3.0
+_VARIANCE_SCENES = 2000
+_GALLERY_SCENES = 8
+_NOT_SCORES = ("step", "seconds", "learning_rate", "loss")
+
+
+def train(data: PathLike, out: PathLike, *, overwrite: bool = False, **settings: Any) -> Model:
+    """Train on a named dataset or a folder. `settings` are fields of the recipe."""
+    return load(train_recipe(make_recipe(str(data), **settings), out, overwrite=overwrite))
+
+
+def train_recipe(
+    recipe: Recipe,
+    out: PathLike,
+    *,
+    overwrite: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    report: Callable[[Progress], None] = lambda _: None,
+    started: float | None = None,
+) -> Path:
+    """Run or resume `recipe` in the folder `out`, and return the model's path.
+
+    `started` is the `time.monotonic()` from which the recipe's minutes count; by default, now.
+    """
+    started = time.monotonic() if started is None else started
+    folder = RunFolder(Path(out))
+    folder.check(recipe, overwrite)
+    fabric, hardware = make_fabric(device, precision)
+    if recipe.reconstructs:
+        dataset = load_images(recipe.data, recipe.size, recipe.split_seed)
+    else:
+        dataset = load_dataset(recipe.data, recipe.size, recipe.split_seed, recipe.group)
+    trainer = Trainer(recipe, dataset, _acquisition(recipe, dataset), fabric)
+    log.info(
+        "Training %s on %d scenes with %s (%s, %s)",
+        *(recipe.system, len(dataset.train), trainer.acquisition),
+        *(hardware["device"], hardware["precision"]),
+    )
+    with folder.claimed(recipe, overwrite):
+        state = RunState(
+            f"{dataset.checksum()}:{trainer.acquisition.fingerprint}:{hardware['device']}"
+        )
+        if trainer.network.parameter_count():
+            schedule = _schedule(recipe, trainer, time.monotonic() - started)
+            state, best = fit(trainer, schedule, folder, state, report)
+        else:
+            state.history, best = [{"step": 0} | trainer.validate()], {}
+        _finish(trainer, dataset, folder, state, best, hardware)
+    return folder.model
+
+
+def _acquisition(recipe: Recipe, dataset: Dataset) -> Acquisition:
+    if recipe.patterns == "variance":
+        scenes = dataset.train.images[dataset.train.sample(_VARIANCE_SCENES)]
+        return Acquisition.by_variance(scenes, recipe.measurements or DEFAULT_MEASUREMENTS)
+    patterns = resolve_patterns(recipe.patterns, recipe.size)
+    if patterns.side != recipe.size:
+        raise SpiliftError(f"{recipe.patterns} holds {patterns}. Use --size {patterns.side}.")
+    if recipe.measurements is None and recipe.patterns not in FIXED_ORDERS:
+        return patterns
+    return patterns.first(recipe.measurements or DEFAULT_MEASUREMENTS)
+
+
+def _schedule(recipe: Recipe, trainer: Trainer, spent: float) -> Schedule:
+    steps = recipe.epochs * trainer.batches.per_epoch if recipe.epochs else recipe.steps
+    if recipe.minutes is None:
+        return Schedule(recipe, steps, None)
+    # Loading counts against the time, but slow loading must not leave an untrained model.
+    whole = 60 * recipe.minutes
+    return Schedule(recipe, steps, max(whole - spent - _FINISHING_SECONDS, whole / 2))
+
+
+def _finish(
+    trainer: Trainer,
+    dataset: Dataset,
+    folder: RunFolder,
+    state: RunState,
+    best: Tensors,
+    hardware: dict[str, Any],
+) -> None:
+    """Write the results. The model comes last, since it marks the run as finished."""
+    recipe, acquisition, shown = trainer.recipe, trainer.acquisition, trainer.validation
+    kept = best_record(state.history, recipe.select_by)
+    trainer.network.load_state_dict(best)
+    chosen = shown.sample(_GALLERY_SCENES)
+    rows = {"scene": shown.scenes(chosen)}
+    if shown.masks is not None and not recipe.reconstructs:
+        rows["truth"] = shown.masks[chosen]
+    save_gallery(folder.samples, rows | {"predicted": trainer.respond(rows["scene"])})
+    save_curves(folder.curves, state.history, recipe.select_by)
+    write_text(folder.history, json.dumps(state.history, indent=1) + "\n")
+    save_tensors(folder.weights, best)
+
+    # A fresh network has none of the training's speed arrangements.
+    network = network_for(recipe, acquisition, len(dataset.classes))
+    network.load_state_dict(best)
+    count = acquisition.measurements
+    card = ModelCard(
+        acquisition=acquisition,
+        output="image" if recipe.reconstructs else "mask",
+        classes=list(dataset.classes),
+        grey=dataset.grey,
+        fewest_measurements=min(count, FEWEST_IN_SUBSET) if recipe.subsets else count,
+        parameters=network.parameter_count(),
+        recipe=recipe.model_dump(mode="json"),
+        scores={name: value for name, value in kept.items() if name not in _NOT_SCORES},
+        training={
+            "steps": state.step,
+            "kept_step": kept["step"],
+            "seconds": round(state.seconds, 1),
+        }
+        | hardware,
+    )
+    export_model(network, card, folder.model)
+    folder.checkpoint.unlink(missing_ok=True)
