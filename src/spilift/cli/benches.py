@@ -1,0 +1,121 @@
+"""Commands for a bench: predict, inspect, reconstruct and patterns."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+import spilift
+from spilift.cli.output import BAD_INPUT, AsJson, ModelName, report, say, tell
+from spilift.cli.profile_options import with_profile
+
+if TYPE_CHECKING:
+    from spilift.captures import Profile
+
+CapturePath = Annotated[Path, Argument(metavar="CAPTURE", help="The file that the bench wrote.")]
+Index = Annotated[int, Option(help="Which capture of a file with many, from 0.")]
+First = Annotated[int | None, Option(metavar="M", help="Use only the first M patterns.")]
+
+
+@with_profile
+def predict(
+    model: ModelName,
+    captures: Annotated[list[Path], Argument(metavar="CAPTURE...", help="The bench's files.")],
+    profile: "Profile",
+    out: Annotated[Path, Option(metavar="DIR", help="Gets <stem>.png for each.")] = Path("masks"),
+    measurements: First = None,
+    force: Annotated[bool, Option("--force", help="Skip the check of order and noise.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Turn captures into masks: palette PNGs whose values are class ids."""
+    from spilift.runtime.segmenting import segment_to_folder
+
+    records, failed = [], False
+    for outcome in segment_to_folder(
+        spilift.load(model), captures, out, profile, measurements, force
+    ):
+        for note in outcome.notes:
+            tell(f"{outcome.capture}: {note}")
+        if outcome.error is not None:
+            failed = True
+            tell(f"Error: {outcome.error}")
+        if as_json:
+            records.append(vars(outcome))
+        elif outcome.mask is not None:
+            say(f"{outcome.capture} -> {outcome.mask} ({outcome.used} measurements)")
+    if as_json:
+        print(json.dumps(records))
+    if failed:
+        raise Exit(BAD_INPUT)
+
+
+@with_profile
+def inspect(
+    capture: CapturePath,
+    profile: "Profile",
+    picture: Annotated[
+        Path | None, Option("--picture", "--out", metavar="PNG", help="Draw trace and candidates.")
+    ] = None,
+    save_profile: Annotated[
+        Path | None, Option(metavar="TOML", help="Save the options and findings as a profile.")
+    ] = None,
+    index: Index = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Say what a file holds, and what is wrong with it."""
+    inspection = spilift.inspect_capture(capture, profile, index)
+    if picture is not None:
+        inspection.save_picture(picture)
+    if save_profile is not None:
+        inspection.profile().save(save_profile)
+    summary = inspection.summary()
+    if not as_json:
+        summary["candidates"] = {
+            f"{entry['patterns']}, {entry['size']}": f"evidence {entry['evidence']:.0f}"
+            for entry in summary["candidates"]
+        }
+        summary["problems"] = {p["kind"]: p["message"] for p in summary["problems"]} or "none"
+    report(summary, as_json)
+
+
+@with_profile
+def reconstruct(
+    capture: CapturePath,
+    out: Annotated[Path, Option(metavar="PNG", help="The picture to write.")],
+    profile: "Profile",
+    method: Annotated[str, Option(help="backprojection or admm.")] = "backprojection",
+    measurements: First = None,
+    index: Index = 0,
+) -> None:
+    """Make a classical image, for aligning and checking a bench."""
+    from spilift.captures import reconstruct_file
+    from spilift.pictures import save_png
+
+    image, problems = reconstruct_file(capture, profile, index, method, measurements)
+    for problem in problems:
+        tell(f"{capture}: {problem.message}")
+    save_png(out, image)
+    say(f"{capture} -> {out}")
+
+
+def patterns(
+    model: ModelName,
+    out: Annotated[
+        Path, Option(metavar="PATH", help="A new folder, or a .bin, .npy or .mat file.")
+    ],
+    dmd: Annotated[str, Option(help="dlp7000, or mirrors as WIDTHxHEIGHT.")] = "dlp7000",
+    kind: Annotated[
+        str | None, Option("--format", help="png, bmp, bin, npy or mat; by default from PATH.")
+    ] = None,
+    measurements: First = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a model's frames for the DMD, with their manifest."""
+    loaded = spilift.load(model)
+    if measurements is not None:
+        loaded.check_count(measurements)
+    acquisition = loaded.acquisition.first(measurements)
+    manifest = spilift.export_frames(acquisition, out, dmd, kind)
+    summary = {"path": str(out)} | manifest | {"acquisition": acquisition.summary()}
+    report(summary, as_json, hide=("format_version",))

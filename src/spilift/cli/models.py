@@ -1,0 +1,90 @@
+"""Commands about a model: demo, evaluate, simulate and info."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import spilift
+from spilift.cli.output import AsJson, Data, ModelName, report, say
+from spilift.errors import import_extra
+
+Snr = Annotated[
+    float | None, Option(metavar="DB", help="Gaussian noise, in dB of the AC readings.")
+]
+Photons = Annotated[float | None, Option(help="Shot noise: the mean photons of one pair.")]
+NoiseSeed = Annotated[int, Option(min=0, help="Seed of the noise.")]
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where the files go.")] = Path("spilift-demo"),
+) -> None:
+    """Run the whole chain on bundled examples, offline."""
+    from spilift.runtime.demo import run_demo
+
+    examples, picture = run_demo(out)
+    for example in examples:
+        say(f"{example.scene} -> {example.capture} -> {example.mask} (model: {example.model})")
+    say(f"Picture: {picture}")
+
+
+def evaluate(
+    model: ModelName,
+    data: Data,
+    snr: Snr = None,
+    photons: Photons = None,
+    measurements: Annotated[int | None, Option(metavar="M", help="Use only the first M.")] = None,
+    split: Annotated[str, Option(help="test, val or train.")] = "test",
+    seed: NoiseSeed = 1,
+    as_json: AsJson = False,
+) -> None:
+    """Score a model on a dataset's test split."""
+    scores = spilift.evaluate(
+        spilift.load(model),
+        data,
+        snr=snr,
+        photons=photons,
+        measurements=measurements,
+        split=split,
+        seed=seed,
+    )
+    report(scores, as_json, hide=("per_image", "seed"))
+
+
+def simulate(
+    model: ModelName,
+    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Scenes, of any size.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A .npy, .npz, .mat, .csv or .txt file.")],
+    snr: Snr = None,
+    photons: Photons = None,
+    seed: NoiseSeed = 1,
+) -> None:
+    """Write the readings that a bench would give."""
+    from spilift.runtime.evaluation import simulate_files
+
+    loaded = spilift.load(model)
+    readings = simulate_files(loaded, images, snr=snr, photons=photons, seed=seed)
+    spilift.save_capture(out, readings[0] if len(images) == 1 else readings, loaded.acquisition)
+    say(f"{out}: {len(images)} x {loaded.acquisition}")
+
+
+def info(
+    name: Annotated[
+        str, Argument(metavar="MODEL_OR_SYSTEM", help="A model, or a system such as stsf.")
+    ],
+    lift: Annotated[str | None, Option(help="For a system: its lift.")] = None,
+    width: Annotated[float | None, Option(help="For a system: its width.")] = None,
+    measurements: Annotated[int | None, Option(help="For a system: its patterns.")] = None,
+    classes: Annotated[int, Option(min=2, max=32, help="For a system, with background.")] = 2,
+    as_json: AsJson = False,
+) -> None:
+    """Show parameters, acquisition, classes, recipe and scores."""
+    from spilift.system_names import SYSTEM_NAMES
+
+    if name in SYSTEM_NAMES:
+        settings = {"lift": lift, "width": width, "measurements": measurements}
+        given = {key: value for key, value in settings.items() if value is not None}
+        training = import_extra("spilift.training", "train", "Building a system")
+        report(training.describe_system(name, classes, **given), as_json)
+    else:
+        report(spilift.load(name).card.summary(), as_json)

@@ -1,0 +1,116 @@
+"""The train command."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import spilift
+from spilift.cli.output import AsJson, Data, report, tell
+from spilift.errors import import_extra
+from spilift.system_names import SYSTEM_NAMES
+
+if TYPE_CHECKING:
+    from spilift.training.loop import Progress
+
+_LOG_EVERY_SECONDS = 15
+
+
+def train(
+    data: Data,
+    out: Annotated[Path, Option(metavar="RUN", help="The run folder.")],
+    system: Annotated[str | None, Option(help=f"{', '.join(SYSTEM_NAMES)}.")] = None,
+    patterns: Annotated[
+        str | None,
+        Option(help="radial, natural, sequency, zigzag, cake-cutting, variance, or a file."),
+    ] = None,
+    measurements: Annotated[
+        int | None, Option(metavar="M", help="Patterns; 512 by default.")
+    ] = None,
+    size: Annotated[
+        int | None, Option(metavar="N", help="32, 64, 128 (default), 256, 512.")
+    ] = None,
+    minutes: Annotated[float | None, Option(help="Fit the schedule to this wall time.")] = None,
+    steps: Annotated[int | None, Option(help="Train for exactly this many steps.")] = None,
+    epochs: Annotated[int | None, Option(help="Train for exactly this many epochs.")] = None,
+    seed: Annotated[int | None, Option(help="42 by default.")] = None,
+    group: Annotated[
+        str | None, Option(metavar="REGEX", help="Files whose names match alike share a split.")
+    ] = None,
+    subsets: Annotated[bool, Option("--subsets", help="Also learn from partial captures.")] = False,
+    lift: Annotated[str | None, Option(help="The lift of stsf or compact.")] = None,
+    auxiliary: Annotated[str | None, Option(help="Auxiliary loss: none, fixed or tpls.")] = None,
+    width: Annotated[float | None, Option(help="Scales every layer; 1 is full size.")] = None,
+    train_snr: Annotated[
+        str | None, Option(metavar="DB", help="Training noise: 20, a range as 10:40, or none.")
+    ] = None,
+    recipe: Annotated[Path | None, Option(help="Settings from a JSON or TOML file.")] = None,
+    device: Annotated[str, Option(help="auto, cpu, cuda or mps.")] = "auto",
+    precision: Annotated[str, Option(help="auto, float32, bfloat16 or float16.")] = "auto",
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in RUN.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model. The same command resumes an interrupted run."""
+    started = time.monotonic()
+    training = import_extra("spilift.training", "train", "Training")
+    options = {
+        **{"system": system, "patterns": patterns, "measurements": measurements, "size": size},
+        **{"minutes": minutes, "steps": steps, "epochs": epochs, "seed": seed, "group": group},
+        **{"subsets": subsets or None, "lift": lift, "auxiliary": auxiliary, "width": width},
+    }
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    if train_snr is not None:
+        low, _, high = train_snr.partition(":")
+        given["train_snr"] = None if train_snr == "none" else (low, high or low)
+    with _progress() as show:
+        model = training.train_recipe(
+            training.make_recipe(data, recipe, **given),
+            out,
+            overwrite=overwrite,
+            device=device,
+            precision=precision,
+            report=show,
+            started=started,
+        )
+    card = spilift.load(model).card
+    report({"model": str(model), "validation": card.scores, "training": card.training}, as_json)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[["Progress"], None]]:
+    """A bar on a terminal; in a log file, a line now and then."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = bars.BarColumn(), bars.TextColumn("{task.description}")
+    first: tuple[float, float] | None = None
+    logged = -float("inf")
+    with bars.Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+        task = bar.add_task("loading", total=1)
+
+        def show(progress: "Progress") -> None:
+            nonlocal first, logged
+            now = time.monotonic()
+            first = first or (now, progress.fraction)
+            text = f"{progress.fraction:4.0%}  step {progress.step}"
+            if progress.fraction > first[1]:
+                left = (now - first[0]) * (1 - progress.fraction) / (progress.fraction - first[1])
+                text += f"  {left // 60:.0f}:{int(left % 60):02} left"
+            if progress.best is not None:
+                text += f"  best validation {progress.best:.4f}"
+            bar.update(task, completed=progress.fraction, description=text)
+            if not console.is_terminal and (
+                now > logged + _LOG_EVERY_SECONDS or progress.fraction == 1
+            ):
+                tell(text)
+                logged = now
+
+        try:
+            yield show
+        except KeyboardInterrupt:
+            tell("Interrupted. The same command resumes from the last checkpoint.")
+            raise
