@@ -24,7 +24,7 @@ def reconstruct(capture: Capture, method: str = "backprojection") -> np.ndarray:
         return np.zeros(acquisition.size)
     # ADMM's weight suits scenes in [0, 1], whose DC reading is a fair part of the pixel count.
     scaled = values * (0.25 * acquisition.side**2 / np.abs(values).max())
-    return np.asarray(RECONSTRUCTIONS[method](acquisition, scaled))
+    return RECONSTRUCTIONS[method](acquisition, scaled)
 
 
 def reconstruct_file(

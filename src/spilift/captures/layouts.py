@@ -2,26 +2,32 @@
 
 import numpy as np
 
-from spilift.captures.robust import running_median, trend
+from spilift.captures.robust import jitter, running_median, trend
 
-_PAIRED = 0.6
+PAIRED = 0.75
 _SLIP_SIGMAS = 5.0
 
 
 def pairing_strength(first: np.ndarray, second: np.ndarray) -> float:
-    """Near 1 if the strongest rises in either half come with equal falls in the other; else 0.
+    """From 0 to 1: the share of strong rises in either half that an equal fall in the other meets.
 
     Only rises are looked at, since a dropout takes both halves down.
     """
-    level = running_median((first + second) / 2, reach=4)
-    offset = trend(first - second, block=256) / 2
-    one, other = first - level - offset, second - level + offset
-    rises, partners = np.concatenate([one, other]), np.concatenate([other, one])
-    strongest = np.argsort(rises)[-max(5, min(len(rises) // 16, 48)) :]
-    strongest = strongest[rises[strongest] > 0]
-    if not len(strongest):
-        return 0.0
-    return float(np.median(np.minimum(-partners[strongest] / rises[strongest], 1)))
+    sums, differences = first + second, first - second
+    if jitter(sums) < 0.4 * jitter(differences):
+        return 1.0
+    misfit = sums - running_median(sums, reach=4)
+    differences = np.abs(differences - trend(differences, block=256))
+    noise = jitter(sums) + 1e-6 * np.abs(sums).max()
+    rises = (misfit + differences) / 2
+    brighter = np.maximum(first, second)
+    if np.count_nonzero(brighter == brighter.max()) > 1:
+        # Saturated, and so no mirror of anything. Their partners still fall alone.
+        misfit = np.where(brighter == brighter.max(), 0, misfit)
+    strongest = np.argsort(rises)[-32:]
+    strongest = strongest[rises[strongest] > 5 * noise]
+    fits = np.abs(misfit[strongest]) < np.maximum(0.25 * differences[strongest], 3.5 * noise)
+    return float(fits.mean()) if len(fits) else 0.0
 
 
 def is_light_level(readings: np.ndarray) -> bool:
@@ -34,20 +40,27 @@ def is_light_level(readings: np.ndarray) -> bool:
 def detect_layout(readings: np.ndarray) -> str:
     if len(readings) < 8 or not is_light_level(readings):
         return "differences"
-    half = len(readings) // 2
-    levels = readings * np.sign(np.median(readings))
-    slipped = (len(levels) - 1) // 2
-    strengths = {
-        "blocks": pairing_strength(levels[:half], levels[-half:]),
-        "interleaved": max(
-            pairing_strength(levels[0 : 2 * half : 2], levels[1::2]),
-            pairing_strength(levels[1 : 2 * slipped : 2], levels[2::2]),
-        ),
-    }
-    best = max(strengths, key=strengths.__getitem__)
-    if strengths[best] > _PAIRED or find_slip(levels) is not None:
-        return best if strengths[best] > _PAIRED else "interleaved"
-    return "positive"
+    levels, half = readings * np.sign(np.median(readings)), len(readings) // 2
+    middle = np.median(levels[:32])
+    rise = levels[0] - middle
+    starts_all_on = rise > 0.9 * (levels.max() - middle) and rise > 0.3 * middle
+
+    def all_off(position: int) -> bool:
+        """Where the run starts with the all-on frame, its partner must be the all-off one."""
+        return not starts_all_on or bool(middle - levels[position] > 0.75 * rise)
+
+    interleaved = all_off(1) * pairing_strength(levels[0 : 2 * half : 2], levels[1::2])
+    blocks = all_off(-half) * pairing_strength(levels[:half], levels[-half:])
+    if max(interleaved, blocks) > PAIRED:
+        return "interleaved" if interleaved >= blocks else "blocks"
+    # A slip near the start leaves nearly all pairs one frame late, and a later one leaves some.
+    shifted = pairing_strength(levels[1:-1:2], levels[2::2]) > 0.95
+    if (shifted or all_off(1)) and find_slip(levels) is not None:
+        return "interleaved"
+    # Frames get about half the all-on light. The differences of an object in a corner share one
+    # sign too, but they die away.
+    lasts = np.median(levels[half:]) > max(0.2 * levels[0], 0.55 * np.median(levels[:half]))
+    return "positive" if lasts else "differences"
 
 
 def find_slip(readings: np.ndarray) -> int | None:

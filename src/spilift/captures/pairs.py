@@ -18,12 +18,15 @@ _DROPOUT_DEPTH = 0.3
 _ROUNDING = 1e-5
 
 
-def from_pairs(readings: np.ndarray, finite: np.ndarray, layout: str, profile: Profile) -> Capture:
+def from_pairs(
+    readings: np.ndarray, finite: np.ndarray, layout: str, profile: Profile, dc_first: bool
+) -> Capture:
     polarity = -1 if np.median(readings) < 0 else 1
     frames, aligned, problems = _pair_up(polarity * readings, layout)
     present = aligned & finite[frames].all(axis=0)
     halves = polarity * readings[frames]
-    dark = _dark_level(halves) if profile.dark is None else polarity * profile.dark
+    dark = _dark_level(halves) if dc_first else 0.0
+    dark = dark if profile.dark is None else polarity * profile.dark
     halves = halves - dark
     sums = halves.sum(axis=0)
     if not np.median(sums) > 0:
@@ -33,10 +36,7 @@ def from_pairs(readings: np.ndarray, finite: np.ndarray, layout: str, profile: P
 
     at_ceiling = halves == halves.max()
     clipped = at_ceiling & (sums < usual - tolerance)
-    if at_ceiling.mean() > 0.2 and np.median(sums[at_ceiling.any(axis=0)]) > 1.5 * halves.max():
-        message = "The detector is saturated on many pairs. Lower its gain or the light."
-        problems.append(Problem("saturation", message, fatal=True))
-    elif clipped.any() and at_ceiling.sum() >= 2:
+    if clipped.any() and at_ceiling.sum() >= 2:
         where = describe(np.sort(frames[clipped]))
         problems.append(Problem("saturation", f"Saturation at {where}. Restored from the pairs."))
         halves = np.where(clipped, usual - halves[::-1], halves)
@@ -87,7 +87,7 @@ def _pair_up(levels: np.ndarray, layout: str) -> tuple[np.ndarray, np.ndarray, l
 
 
 def _dark_level(halves: np.ndarray) -> float:
-    """The all-off frame, if the first pair is the DC one."""
+    """The all-off frame, unless the first pair does not look like the DC one after all."""
     off, middle = halves[:, 0].min(), np.median(halves)
     is_dc = np.ptp(halves[:, 0]) >= 0.9 * np.quantile(np.ptp(halves, axis=0), 0.99)
     return float(off) if is_dc and np.ptp(halves[:, 0]) > 0.2 * middle and off < middle else 0.0
@@ -96,21 +96,19 @@ def _dark_level(halves: np.ndarray) -> float:
 def _usual_level(sums: np.ndarray) -> np.ndarray:
     """The pair sum that the lamp alone would give, bridging dropouts however long."""
     lit = np.flatnonzero(sums > 0.25 * np.quantile(sums, 0.75))
-    return np.asarray(np.interp(np.arange(len(sums)), lit, trend(sums[lit], block=32)))
+    return np.interp(np.arange(len(sums)), lit, trend(sums[lit], block=32))
 
 
 def _light_on_frames(sums: np.ndarray, layout: str, noise: float) -> np.ndarray:
     """The (2, M) relative light on each frame; level, unless it changes by more than noise."""
-    light = running_median(sums, reach=7)
-    if (
-        np.ptp(trend(sums, block=min(32, len(sums) // 2 or 1)))
-        < 2 * noise + _ROUNDING * light.max()
-    ):
+    slow = trend(sums, block=min(32, len(sums) // 4 or 1))
+    if np.ptp(slow) < 2 * noise + _ROUNDING * slow.max():
         return np.ones((2, len(sums)))
-    both = np.stack([light, light])
+    # A pair's halves lie a quarter of a pair before and after its middle.
+    both = running_median(sums, reach=7) + np.outer([-0.25, 0.25], np.gradient(slow))
     if layout == "blocks":
         # The halves lie half a run apart, so one smooth curve is fitted through both.
         first, second = np.split(legvander(np.linspace(-1, 1, 2 * len(sums)), 3), 2)
         curve = fit_curve(first + second, sums)
         both = np.stack([first @ curve, second @ curve])
-    return np.asarray(np.maximum(both, 0.02 * np.median(sums)))
+    return np.maximum(both, 0.02 * np.median(sums))

@@ -31,7 +31,7 @@ def _axis_covariances(side: int, reach: float) -> np.ndarray:
     window = np.exp(-((position / reach) ** 2) / 2)
     walsh = hadamard_rows(walsh_order(side), side) * window / side
     distance = np.abs(position[:, None] - position) / _LENGTHS[:, None, None]
-    return np.asarray(walsh @ ((1 + distance) * np.exp(-distance)) @ walsh.T)
+    return walsh @ ((1 + distance) * np.exp(-distance)) @ walsh.T
 
 
 @dataclass(frozen=True)

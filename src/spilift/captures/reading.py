@@ -47,8 +47,7 @@ class CaptureFile:
     layout: str | None
     carried: Acquisition | None
     samples_per_frame: float | None
-    side: int
-    """For an order that the profile names without a size."""
+    expected: Acquisition | None
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -76,8 +75,16 @@ class CaptureFile:
                     f"{len(readings):,} readings are more than one capture can hold. Give --period "
                     "or --synch for an oversampled trace, or --frames for captures in a row."
                 )
-            capture = to_measurements(readings, self.layout, self.profile)
+            capture = to_measurements(readings, self.layout, self.profile, self._hint())
             return replace(capture, acquisition=self._acquisition(len(capture.values)))
+
+    def _hint(self) -> Acquisition | None:
+        name, size = self.profile.patterns, self.profile.size
+        return self.expected if name is None else resolve_patterns(name, size or self._usual_side)
+
+    @property
+    def _usual_side(self) -> int:
+        return self.expected.side if self.expected else _DEFAULT_SIDE
 
     def _acquisition(self, count: int) -> Acquisition | None:
         known, name, size = self.carried, self.profile.patterns, self.profile.size
@@ -85,7 +92,7 @@ class CaptureFile:
             whole_basis = next((side for side in SIDES if side**2 == count), None)
             # 1,024 readings are as often a prefix at a larger size as the whole 32x32 basis.
             implied = whole_basis if name in FIXED_ORDERS and count > 1024 else None
-            side = size or (known and known.side) or implied or self.side
+            side = size or (known and known.side) or implied or self._usual_side
             stated = resolve_patterns(name, side)
             if known is not None and known != stated.take(slice(known.measurements)):
                 raise SpiliftError(f"It says that it holds {known}, not {name}. Drop --patterns.")
@@ -105,14 +112,15 @@ def open_captures(
     with naming(path):
         contents = read_contents(path, profile.decimal, profile.dtype, profile.channels)
         carried = _carried(contents.record)
-        layout, oversampling = profile.layout, None
+        layout: str | None = profile.layout
+        oversampling = None
         if carried is not None:
             readings = contents.arrays.get("readings", np.empty(0))
             if not readings.size or readings.size % carried.measurements:
                 raise SpiliftError(
                     f"It should hold {carried}, but is cut or edited. Save it again."
                 )
-            runs, layout = list(readings.reshape(-1, carried.measurements)), "differences"
+            runs, layout = list(readings.reshape(-1, carried.measurements)), "exact"
         elif (signal := select_signal(contents, profile)).layout == "grid":
             runs, layout = [signal.rows], "grid"
         else:
@@ -125,8 +133,7 @@ def open_captures(
                 oversampling = signal.rows.size / max(1, sum(map(len, runs)))
             if len(runs) == 1 or profile.frames:
                 runs = [part for run in runs for part in _repeats(run, profile.frames, expected)]
-        side = expected.side if expected else _DEFAULT_SIDE
-        return CaptureFile(path, profile, runs, layout, carried, oversampling, side)
+        return CaptureFile(path, profile, runs, layout, carried, oversampling, expected)
 
 
 def read_capture(path: PathLike, profile: Profile | None = None, index: int = 0) -> Capture:

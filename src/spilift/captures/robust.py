@@ -17,7 +17,7 @@ def jitter(values: np.ndarray) -> float:
 
 
 def running_median(values: np.ndarray, reach: int) -> np.ndarray:
-    windows = sliding_window_view(np.pad(values, reach, "edge"), 2 * reach + 1)
+    windows = sliding_window_view(np.pad(values, reach, "reflect"), 2 * reach + 1)
     return np.partition(windows, reach, axis=1)[:, reach]
 
 
@@ -26,7 +26,10 @@ def trend(values: np.ndarray, block: int = 64) -> np.ndarray:
     count = max(1, len(values) // block)
     length = len(values) // count
     medians = np.median(values[: count * length].reshape(count, length), axis=1)
-    return np.asarray(np.interp(np.arange(len(values)), (np.arange(count) + 0.5) * length, medians))
+    # Mirroring the end points carries the first and last slopes on to the ends.
+    extended = np.pad(medians, 2, "reflect", reflect_type="odd") if count > 1 else medians.repeat(5)
+    centres = (np.arange(-2, count + 2) + 0.5) * length - 0.5
+    return np.interp(np.arange(len(values)), centres, extended)
 
 
 def fit_curve(design: np.ndarray, values: np.ndarray) -> np.ndarray:

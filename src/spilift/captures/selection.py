@@ -1,13 +1,14 @@
 """Which of a file's arrays and columns is the photodiode, and which is the synch."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from spilift.captures.formats import Contents
-from spilift.captures.layouts import pairing_strength
-from spilift.captures.profile import Profile
+from spilift.captures.layouts import PAIRED, is_light_level, pairing_strength
+from spilift.captures.profile import Layout, Profile
 from spilift.errors import SpiliftError
 from spilift.optics.acquisition import SIDES
 
@@ -24,32 +25,44 @@ class Signal:
     rows: np.ndarray
     """(B, n): one trace or capture in each row. For a grid, (side, side)."""
     synch: np.ndarray | None = None
-    layout: str | None = None
+    layout: Layout | None = None
     """Set where the file's shape already tells."""
 
 
 def select_signal(contents: Contents, profile: Profile) -> Signal:
-    arrays = {name: np.squeeze(values) for name, values in contents.arrays.items()}
+    arrays = contents.arrays
+    if contents.column_names is not None:
+        arrays = {name: _without_numbered_header(table) for name, table in arrays.items()}
+    arrays = {name: np.squeeze(values) for name, values in arrays.items()}
     if len(arrays) > 1:
         arrays = {name: values for name, values in arrays.items() if values.size >= _SHORTEST}
     if not arrays:
         raise SpiliftError("It holds no array of real numbers. Check that this is the capture.")
-    wanted = profile.variable or (_KNOWN_VARIABLE if _KNOWN_VARIABLE in arrays else None)
+    known = [name for name in arrays if _last_part(name) == _KNOWN_VARIABLE.casefold()]
+    wanted = profile.variable or (known[0] if len(known) == 1 else None)
     if len(arrays) > 1:
         signal = _among_channels(arrays, wanted or profile.column, profile, "--variable")
-        if signal.rows.ndim == 2:
+        if signal.rows.ndim == 2 and profile.layout != "grid":
             return signal
         values = signal.rows[0]
     else:
         values = _named(arrays, profile.variable or next(iter(arrays)), "--variable")
-    if values.ndim == 1 and values.size > 1 and profile.synch is None:
+    if values.ndim == 1 and values.size > 1 and not profile.synch and profile.layout != "grid":
         return Signal(values[None])
     if values.ndim != 2 or not values.size:
         raise SpiliftError(
-            f"Its array has the shape {values.shape}. Save a vector or a table"
-            f"{' with the synch in a column' if profile.synch else ''}."
+            f"Its array has the shape {values.shape}. Save a vector, or a table where there is "
+            "a synch channel, a grid or several captures."
         )
-    return _from_table(values, contents.column_names, profile)
+    return _from_table(values, contents.column_names or (), profile)
+
+
+def _without_numbered_header(table: np.ndarray) -> np.ndarray:
+    """pandas heads its columns 0, 1, 2... A lone 0 is a header only where it spoils the count."""
+    height, width = table.shape
+    numbered = any(np.array_equal(table[0], np.arange(first, first + width)) for first in (0, 1))
+    is_header = numbered and height > 1 and (width > 2 or (table[0, 0] == 0 and height % 2))
+    return table[1:] if is_header else table
 
 
 def _from_table(table: np.ndarray, names: tuple[str, ...], profile: Profile) -> Signal:
@@ -117,10 +130,14 @@ def _among_channels(
     return Signal(chosen[None], synch)
 
 
+def _last_part(name: str) -> str:
+    return re.split(r"[/.]", name)[-1].casefold()
+
+
 def _named(channels: Channels, wanted: str | int, option: str) -> np.ndarray:
     """By name in any case, by the last part of a path, or by position from 1."""
     key = str(wanted).casefold()
-    for spelling in (str.casefold, lambda name: name.casefold().rpartition("/")[2]):
+    for spelling in (str.casefold, _last_part):
         matches = [values for name, values in channels.items() if spelling(name) == key]
         if str(wanted) in channels or len(matches) == 1:
             return channels.get(str(wanted), matches[0])
@@ -141,7 +158,9 @@ def _signals(channels: Channels) -> dict[str, np.ndarray]:
 def _are_halves(rows: np.ndarray) -> bool:
     if rows.ndim != 2 or len(rows) != 2 or not _SHORTEST <= rows.shape[1] <= _LOOKED_AT:
         return False
-    return bool(np.isfinite(rows).all()) and pairing_strength(*rows.astype(np.float64)) > 0.6
+    if not (np.isfinite(rows).all() and is_light_level(rows.ravel())):
+        return False
+    return pairing_strength(*rows.astype(np.float64)) > PAIRED
 
 
 def _is_ramp(values: np.ndarray) -> bool:

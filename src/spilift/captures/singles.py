@@ -29,19 +29,27 @@ def from_positives(readings: np.ndarray, finite: np.ndarray, profile: Profile) -
     curve = design @ fit_curve(design[usable], levels[usable])
     doubt = 1.5 * max(scatter, spread(levels - curve)) / np.sqrt(len(levels))
     middle, drift = np.full(len(levels), np.median(levels)), 0.0
-    if np.ptp(curve) > 40 * doubt and curve.min() > 0:
+    explains_more = spread(levels - curve) < 0.8 * spread(levels)
+    if (
+        explains_more
+        and np.ptp(curve) > max(12 * doubt, 0.7 * levels[1:].std())
+        and curve.min() > 0
+    ):
         drift = fall(curve)
         middle = curve if profile.correct_drift else middle
-    elif abs(levels[0] / 2 - middle[0]) < 4 * doubt:
+    elif abs(levels[0] / 2 - middle[0]) < 4 * doubt + 0.1 * levels[1:].std():
         middle[:] = levels[0] / 2
     values = 2 * (levels - middle) * (middle[0] / middle if middle.min() > 0 else 1)
     return Capture(values, present, "positive", readings, drift=drift, problems=problems)
 
 
-def from_differences(readings: np.ndarray, finite: np.ndarray) -> Capture:
+def from_differences(readings: np.ndarray, finite: np.ndarray, balanced: bool) -> Capture:
     present, problems = _unclipped(readings, finite)
-    late = readings[len(readings) // 2 :]
-    if len(late) >= 64 and abs(offset := np.median(late)) > 0.7 * spread(late) > 0:
+    early, late = np.array_split(readings, 2)
+    offset = np.median(late)
+    # An object in the corner lifts all readings too, but the early ones far more.
+    is_common = abs(np.median(early) - offset) < 0.5 * abs(offset)
+    if balanced and len(late) >= 64 and is_common and abs(offset) > 0.7 * spread(late) > 0:
         readings = readings - offset
         message = f"All measurements share an offset of {offset:.3g}. It was removed."
         problems += (Problem("offset", message),)

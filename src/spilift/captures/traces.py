@@ -186,7 +186,7 @@ def _without_idle(levels: np.ndarray) -> np.ndarray:
     light = levels * np.sign(np.nanmedian(levels) or 1)
     floor, peak = np.nanmin(light), np.nanmax(light)
     lit = np.flatnonzero(light > floor + 0.12 * (peak - floor))
-    if len(lit) < 2 or floor < -0.1 * peak:
+    if len(lit) < 4 or floor < -0.1 * peak:
         return levels
     first, last = lit[0], lit[-1] + 1
     # One dark frame at either end may be half of a pair.

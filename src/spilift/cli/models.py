@@ -8,6 +8,7 @@ from typer import Argument, Option
 import spilift
 from spilift.cli.output import AsJson, Data, ModelName, report, say
 from spilift.errors import import_extra
+from spilift.system_names import SYSTEM_NAMES
 
 Snr = Annotated[
     float | None, Option(metavar="DB", help="Gaussian noise, in dB of the AC readings.")
@@ -34,7 +35,7 @@ def evaluate(
     snr: Snr = None,
     photons: Photons = None,
     measurements: Annotated[int | None, Option(metavar="M", help="Use only the first M.")] = None,
-    split: Annotated[str, Option(help="test, val or train.")] = "test",
+    split: Annotated[str, Option(help="test, val, train, or all for new data.")] = "test",
     seed: NoiseSeed = 1,
     as_json: AsJson = False,
 ) -> None:
@@ -79,9 +80,7 @@ def info(
     as_json: AsJson = False,
 ) -> None:
     """Show parameters, acquisition, classes, recipe and scores."""
-    from spilift.system_names import SYSTEM_NAMES
-
-    if name in SYSTEM_NAMES:
+    if name in SYSTEM_NAMES and not Path(name).is_dir():
         settings = {"lift": lift, "width": width, "measurements": measurements}
         given = {key: value for key, value in settings.items() if value is not None}
         training = import_extra("spilift.training", "train", "Building a system")

@@ -18,6 +18,7 @@ from spilift.datasets.images import (
     read_scene,
     resize_mask,
     resize_scene,
+    stack_scenes,
 )
 from spilift.errors import SpiliftError
 
@@ -77,7 +78,7 @@ def _read_split(
 
     images, masks = zip(*decode_all(decode, pairs), strict=True)
     names = tuple(image.relative_to(folder).as_posix() for image, _ in pairs)
-    return Split(names, np.stack(images), np.stack(masks))
+    return Split(names, stack_scenes(images), np.stack(masks))
 
 
 def load_wbc(side: int) -> Dataset:

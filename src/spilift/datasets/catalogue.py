@@ -23,6 +23,11 @@ NAMED: dict[str, Callable[[int], Dataset]] = {
 }
 
 
+def is_named(data: str) -> bool:
+    """One's own folder of images and masks wins over the dataset that it was named after."""
+    return data in NAMED and not any(Path(data, sub).is_dir() for sub in ("masks", "train/masks"))
+
+
 def _folder(data: str) -> Path:
     if not Path(data).is_dir():
         raise SpiliftError(
@@ -35,9 +40,9 @@ def _folder(data: str) -> Path:
 def load_dataset(
     data: str, size: int = 128, split_seed: int = SPLIT_SEED, group: str | None = None
 ) -> Dataset:
-    """Scenes with masks. A known name wins over a folder of that name; write ./name for that."""
+    """Scenes with masks, by name or from a folder."""
     check_side(size)
-    if data in NAMED:
+    if is_named(data):
         return NAMED[data](size)
     return load_folder(_folder(data), size, split_seed, group)
 
@@ -45,8 +50,8 @@ def load_dataset(
 def load_images(data: str, size: int = 128, split_seed: int = SPLIT_SEED) -> Dataset:
     """Scenes alone, for the reconstruction probes."""
     check_side(size)
-    if data in _IDX:
+    if is_named(data) and data in _IDX:
         return load_idx(data, size, whole=True)
-    if data in NAMED:
+    if is_named(data):
         return replace(NAMED[data](size), classes=())
     return load_image_folder(_folder(data), size, split_seed)

@@ -48,6 +48,17 @@ class Dataset:
     grey: str = "luma"
     """How colour images became grey: see `read_scene`."""
 
+    @property
+    def all(self) -> Split:
+        """Every scene, for scoring a model on data that it was not trained on."""
+        parts = self.train, self.val, self.test
+        masks = [part.masks for part in parts if part.masks is not None]
+        return Split(
+            sum((part.names for part in parts), ()),
+            np.concatenate([part.images for part in parts]),
+            np.concatenate(masks) if masks else None,
+        )
+
     def checksum(self) -> int:
         """Tells whether the data under an interrupted run has changed."""
         value = 0

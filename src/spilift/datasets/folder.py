@@ -54,12 +54,13 @@ def load_folder(root: Path, side: int, seed: int, group: str | None) -> Dataset:
 
     pairs = [pair for name in SPLITS for pair in splits[name]]
     scenes, raw_masks = zip(*decode_all(decode, pairs), strict=True)
-    masks, classes = label_masks(raw_masks, side)
+    labelled, classes = label_masks(raw_masks, side)
+    images, masks = stack_scenes(scenes), np.stack(labelled)
     parts, start = [], 0
     for name in SPLITS:
         part = slice(start, start := start + len(splits[name]))
         names = tuple(image.relative_to(root).as_posix() for image, _ in pairs[part])
-        parts.append(Split(names, stack_scenes(scenes[part]), np.stack(masks[part])))
+        parts.append(Split(names, images[part], masks[part]))
     return Dataset(str(root), parts[0], parts[1], parts[2], classes)
 
 
@@ -71,13 +72,10 @@ def load_image_folder(root: Path, side: int, seed: int) -> Dataset:
     random.Random(seed).shuffle(files)
     test_from = int(0.9 * len(files))
     val_from = test_from - min(1000, max(1, test_from // 10))
-    train, val, test = (
-        Split(
-            tuple(path.relative_to(root).as_posix() for path in part),
-            stack_scenes(decode_all(lambda path: read_scene(path, side), part)),
-        )
-        for part in (files[:val_from], files[val_from:test_from], files[test_from:])
-    )
+    names = tuple(path.relative_to(root).as_posix() for path in files)
+    images = stack_scenes(decode_all(lambda path: read_scene(path, side), files))
+    parts = slice(val_from), slice(val_from, test_from), slice(test_from, None)
+    train, val, test = (Split(names[part], images[part]) for part in parts)
     return Dataset(str(root), train, val, test)
 
 

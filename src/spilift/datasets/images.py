@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from spilift.errors import SpiliftError, import_extra
 
@@ -33,7 +33,7 @@ def open_image(path: Path) -> Image.Image:
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
             return image
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise SpiliftError(
             f"{path} is not a readable image. Save it as one of: {', '.join(FORMATS)}."
         ) from error

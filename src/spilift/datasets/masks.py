@@ -106,8 +106,13 @@ def _class_colours(masks: Sequence[RawMask]) -> list[Colour]:
     # A soft edge that runs straight can fill a patch too, but never much of the masks.
     edge_levels = blurred and len(exact | set(solid)) > _MAX_THIN_CLASSES
     colours = _dominant(solid, masks) if edge_levels else sorted(exact | set(solid))
+    busiest = max(masks, key=lambda mask: len(mask.colours))
+    if edge_levels and solid.total() < 0.2 * sum(mask.indices.size for mask in masks):
+        raise SpiliftError(
+            f"The masks look like photographs: {busiest.path} has {len(busiest.colours)} values "
+            "and few flat areas. Use one value for each class."
+        )
     if len(colours) > MAX_CLASSES:
-        busiest = max(masks, key=lambda mask: len(mask.colours))
         raise SpiliftError(
             f"The masks hold {len(colours)} values, and the limit is {MAX_CLASSES} classes; "
             f"{busiest.path} has {len(busiest.colours)}. Use one value for each class."

@@ -11,7 +11,7 @@ _SMALLEST_ERROR = 1e-10
 
 def psnr(truth: np.ndarray, images: np.ndarray) -> np.ndarray:
     error = np.mean((truth - images) ** 2, axis=(-2, -1), dtype=np.float64)
-    return np.asarray(-10 * np.log10(np.maximum(error, _SMALLEST_ERROR)))
+    return -10 * np.log10(np.maximum(error, _SMALLEST_ERROR))
 
 
 def ssim(truth: np.ndarray, images: np.ndarray) -> np.ndarray:
@@ -21,7 +21,7 @@ def ssim(truth: np.ndarray, images: np.ndarray) -> np.ndarray:
     window = ((offset >= 0) & (offset < _WINDOW)) / _WINDOW
 
     def local_mean(values: np.ndarray) -> np.ndarray:
-        return np.asarray(window @ values @ window.T)
+        return window @ values @ window.T
 
     x, y = truth.astype(np.float64), images.astype(np.float64)
     mean_x, mean_y = local_mean(x), local_mean(y)
@@ -31,7 +31,7 @@ def ssim(truth: np.ndarray, images: np.ndarray) -> np.ndarray:
     variances = bessel * (local_mean(x * x + y * y) - squares)
     luminance = (2 * product + 0.01**2) / (squares + 0.01**2)
     structure = (2 * covariance + 0.03**2) / (variances + 0.03**2)
-    return np.asarray((luminance * structure).mean(axis=(-2, -1)))
+    return (luminance * structure).mean(axis=(-2, -1))
 
 
 def fidelity_scores(psnrs: np.ndarray, ssims: np.ndarray) -> dict[str, Any]:

@@ -107,8 +107,7 @@ class DenseLift(Calibrated):
         self.spread.copy_(spread + 0.3 * spread.square().mean().sqrt() + 1e-3)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        maps: Tensor = self.layers((inputs - self.mean) / self.spread)
-        return maps
+        return self.layers((inputs - self.mean) / self.spread)
 
 
 COMPACT_LIFTS: dict[str, Callable[[Blueprint], BackProjectionLift | DenseLift]] = {
@@ -141,8 +140,7 @@ class _Level(nn.Module):
         self.merge = _unit(outer)
 
     def forward(self, maps: Tensor) -> Tensor:
-        merged: Tensor = self.merge(self.below(maps).relu_())
-        return merged
+        return self.merge(self.below(maps).relu_())
 
 
 class SmallUNet(nn.Module):
@@ -155,8 +153,7 @@ class SmallUNet(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         maps = self.stem(maps.contiguous(memory_format=torch.channels_last))
         placed = maps + self.positions.permute(2, 0, 1).to(maps.dtype)
-        features: Tensor = self.levels(placed.relu_())
-        return features
+        return self.levels(placed.relu_())
 
 
 class Head(nn.Module):

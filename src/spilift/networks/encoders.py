@@ -34,8 +34,7 @@ class Recurrent(nn.Module):
         self.layers = cell(width, width, 3, batch_first=True, dropout=dropout, bidirectional=True)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        states: Tensor = self.layers(tokens)[0]
-        return states
+        return self.layers(tokens)[0]
 
 
 class GraphEncoder(nn.Module):
@@ -79,5 +78,4 @@ class TransformerEncoder(nn.Module):
                 nn.init.xavier_uniform_(parameter)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        encoded: Tensor = self.layers(tokens * self.gain + self.positions)
-        return encoded
+        return self.layers(tokens * self.gain + self.positions)

@@ -44,7 +44,7 @@ class _Patches(torch.autograd.Function):
         return patches.permute(4, 5, 0, 1, 2, 3).contiguous()
 
     @staticmethod
-    def backward(_: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(_: Any, gradient: Tensor) -> Tensor:
         patches = gradient.permute(2, 3, 0, 4, 1, 5)
         batch, rows, _, columns, _, channels = patches.shape
         padded = gradient.new_zeros(batch, rows + 1, _TILE, columns + 1, _TILE, channels)
@@ -87,7 +87,7 @@ class _FastConv(nn.Module):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         destination[f"{prefix}weight"] = self.weight.data.permute(3, 2, 0, 1)
 
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *_: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *_: Any) -> None:
         self.weight.data.copy_(state_dict[f"{prefix}weight"].permute(2, 3, 1, 0))
 
     def forward(self, maps: Tensor) -> Tensor:

@@ -10,8 +10,7 @@ class MinMax(nn.Module):
     """The paper's scaling: each capture to [0, 1], DC included."""
 
     def forward(self, readings: Tensor) -> Tensor:
-        scaled: Tensor = min_max(readings, axis=-1)
-        return scaled
+        return min_max(readings, axis=-1)
 
 
 class UnitAC(nn.Module):

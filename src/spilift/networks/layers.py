@@ -36,5 +36,4 @@ class Resize(nn.Module):
 
 class Residual(nn.Sequential):
     def forward(self, features: Tensor) -> Tensor:
-        change: Tensor = super().forward(features)
-        return features + change
+        return features + super().forward(features)  # type: ignore[no-untyped-call]

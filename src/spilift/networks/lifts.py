@@ -41,8 +41,7 @@ class _AttentionBlock(nn.Module):
     def forward(self, queries: Tensor, tokens: Tensor) -> Tensor:
         keys = self.token_norm(tokens)
         retrieved = self.attention(self.query_norm(queries), keys, keys, need_weights=False)[0]
-        updated: Tensor = self.feed_forward(queries + retrieved)
-        return updated
+        return self.feed_forward(queries + retrieved)
 
 
 class CrossAttentionLift(nn.Module):
@@ -61,8 +60,7 @@ class CrossAttentionLift(nn.Module):
         queries = self.queries.expand(tokens.shape[0], -1, -1)
         for block in self.blocks:
             queries = block(queries, tokens)
-        features: Tensor = self.output(_as_map(self.norm(queries)))
-        return features
+        return self.output(_as_map(self.norm(queries)))
 
 
 class _Pool(nn.Module):

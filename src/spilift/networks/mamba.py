@@ -31,8 +31,7 @@ class Mamba(nn.Module):
         features, write, read = self.select(signal).split([self.rank, _STATES, _STATES], dim=2)
         step = functional.softplus(self.step(features))
         scanned = selective_scan(signal, step, -self.log_rate.exp(), write, read)
-        output: Tensor = self.project((scanned + self.skip * signal) * functional.silu(gate))
-        return output
+        return self.project((scanned + self.skip * signal) * functional.silu(gate))
 
 
 def selective_scan(

@@ -52,5 +52,4 @@ class UNetPlusPlus(nn.Module):
                 )
                 node = self.nested[f"{level}_{depth - level}"]
                 nodes[level].append(node(torch.cat([*nodes[level], below], dim=1)))
-        logits: Tensor = self.logits(nodes[0][-1])
-        return logits
+        return self.logits(nodes[0][-1])

@@ -112,6 +112,10 @@ class Acquisition:
         return stored
 
     @property
+    def _bits(self) -> bytes:
+        return np.packbits(self._stored > 0).tobytes()
+
+    @property
     def size(self) -> tuple[int, int]:
         return self.side, self.side
 
@@ -124,13 +128,13 @@ class Acquisition:
         """(M,) booleans: False for a uniform pattern, whose reading is the DC level."""
         if self.rows is not None:
             return self.rows != 0
-        return np.asarray(self._stored.min(axis=1) != self._stored.max(axis=1))
+        return self._stored.min(axis=1) != self._stored.max(axis=1)
 
     @cached_property
     def fingerprint(self) -> str:
         """A short hash of the size and of every pattern in order."""
         if self.rows is None:
-            content = b"bits" + np.packbits(self._stored > 0).tobytes()
+            content = b"bits" + self._bits
         else:
             content = b"rows" + self.rows.astype("<u4").tobytes()
         return hashlib.sha256(f"{self.side}:".encode() + content).hexdigest()[:16]
@@ -198,7 +202,7 @@ class Acquisition:
         """The form stored in models, captures and manifests: JSON values only."""
         if self.rows is not None:
             return self.summary() | {"rows": self.rows.tolist()}
-        return self.summary() | {"bits": base64.b64encode(np.packbits(self._stored > 0)).decode()}
+        return self.summary() | {"bits": base64.b64encode(self._bits).decode()}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:

@@ -31,7 +31,7 @@ def dct_matrix(side: int) -> np.ndarray:
     frequency, pixel = np.ogrid[:side, :side]
     basis = np.cos(np.pi * frequency * (pixel + 0.5) / side) * np.sqrt(2 / side)
     basis[0] /= np.sqrt(2)
-    return np.asarray(basis)
+    return basis
 
 
 def solve_lasso(

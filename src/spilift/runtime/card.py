@@ -40,7 +40,7 @@ class ModelCard:
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str]) -> Self:
         entries = {f.name: json.loads(metadata[f"spilift.{f.name}"]) for f in fields(cls)}
-        return cls(**entries | {"acquisition": Acquisition.from_record(entries["acquisition"])})
+        return cls(Acquisition.from_record(entries.pop("acquisition")), **entries)
 
     def summary(self) -> dict[str, Any]:
         acquisition = self.acquisition.summary()

@@ -35,7 +35,7 @@ def simulate(
         readings = add_shot_noise(readings, scenes.sum(axis=(-2, -1)), photons, rng)
     if snr is not None:
         readings = add_gaussian_noise(readings, snr, acquisition.is_ac, rng)
-    return np.asarray(readings)
+    return readings
 
 
 def simulate_files(model: Model, paths: Sequence[Path], **noise: Any) -> np.ndarray:
@@ -65,8 +65,8 @@ def evaluate(
     seed: int = 1,
 ) -> dict[str, Any]:
     """Scores on one split, as fractions of 1, beside those of the best constant mask."""
-    if split not in SPLITS:
-        raise SpiliftError(f"Unknown split '{split}'. Use one of: {', '.join(SPLITS)}.")
+    if split not in (*SPLITS, "all"):
+        raise SpiliftError(f"Unknown split '{split}'. Use one of: {', '.join(SPLITS)}, all.")
     count = model.acquisition.measurements if measurements is None else measurements
     model.check_count(count)
     dataset = data if isinstance(data, Dataset) else dataset_for(model, data)

@@ -13,6 +13,7 @@ from spilift.optics import Acquisition
 from spilift.runtime.card import FORMAT_VERSION, SEAL_LENGTH, VERSION_KEY, ModelCard, seal
 
 MODEL_FILE = "model.onnx"
+RECIPE_FILE = "recipe.json"
 BUNDLED = ("digits", "cells", "shapes")
 BUNDLED_FOLDER = Path(__file__).parents[1] / "bundled"
 INPUT = "readings"
@@ -57,7 +58,7 @@ class Model:
     def run(self, batch: np.ndarray) -> np.ndarray:
         """The graph on (B, M) float32 readings, unchecked; a missing reading is 0."""
         if 0 < len(batch) <= _CHUNK:
-            return np.asarray(self._session.run(None, {INPUT: batch})[0])
+            return self._session.run(None, {INPUT: batch})[0]
         kind = np.uint8 if self.card.output == "mask" else np.float32
         outputs = np.empty((len(batch), *self.acquisition.size), kind)
         for start in range(0, len(batch), _CHUNK):
@@ -122,9 +123,10 @@ def _as_numbers(readings: ArrayLike) -> np.ndarray:
 
 
 def _model_path(source: PathLike) -> Path:
-    if source in BUNDLED:
-        return BUNDLED_FOLDER / f"{source}.onnx"
     path = Path(source)
+    # One's own run, finished or not, wins over the bundled model that it was named after.
+    if source in BUNDLED and not (path / RECIPE_FILE).is_file():
+        return BUNDLED_FOLDER / f"{source}.onnx"
     if path.is_dir():
         if not (path / MODEL_FILE).is_file():
             raise SpiliftError(

@@ -62,8 +62,7 @@ def paper_augmentation(scenes: Tensor, targets: Tensor, rng: Rng) -> tuple[Tenso
     turn = _grid(_affine(linear, centre - (linear @ home[:, :, None])[:, :, 0]), scenes)
 
     def each(values: np.ndarray) -> Tensor:
-        column: Tensor = like(values, scenes).reshape(count, 1, 1, -1)
-        return column
+        return like(values, scenes).reshape(count, 1, 1, -1)
 
     within_crop = ((turn - each(centre)).abs().amax(dim=3) < each(half)[..., 0]).unsqueeze(1)
     axis = torch.arange(side, device=scenes.device)

@@ -116,6 +116,4 @@ def random_subsets(count: int, measurements: int, rng: Rng) -> np.ndarray:
     scattered = rng.random((count, measurements)) < sometimes(0.25, 0.7 * rng.random(count) ** 2, 0)
     gap_start = length * rng.random((count, 1))
     gap_end = gap_start + length * sometimes(0.15, 0.3 * rng.random(count), 0)
-    return np.asarray(
-        (position < length) & ~scattered & ~((position >= gap_start) & (position < gap_end))
-    )
+    return (position < length) & ~scattered & ~((position >= gap_start) & (position < gap_end))

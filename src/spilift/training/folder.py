@@ -15,7 +15,7 @@ from torch import Tensor
 
 from spilift.errors import SpiliftError
 from spilift.files import PARTIAL_PREFIX, atomic, write_text
-from spilift.runtime import MODEL_FILE
+from spilift.runtime.model import MODEL_FILE, RECIPE_FILE
 from spilift.training.recipe import Recipe
 
 RUN_FORMAT_VERSION = 1
@@ -41,7 +41,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.model = path / MODEL_FILE
-        self.recipe = path / "recipe.json"
+        self.recipe = path / RECIPE_FILE
         self.checkpoint = path / "checkpoint.safetensors"
         self.weights = path / "weights.safetensors"
         self.history = path / "history.json"

@@ -47,7 +47,7 @@ def fit(
     origin = time.monotonic() - state.seconds
     save_at = state.seconds + _CHECKPOINT_SECONDS
     progress = schedule.progress(state.step, state.seconds)
-    with SummaryWriter(str(folder.logs), purge_step=state.step + 1) as board:  # type: ignore[no-untyped-call]
+    with SummaryWriter(str(folder.logs), purge_step=state.step + 1) as board:
         while progress < 1:
             period = schedule.period(progress)
             rate, weight = schedule.rate_factor(progress), schedule.auxiliary_weight(progress)

@@ -42,8 +42,7 @@ def dssim(images: Tensor, truth: Tensor) -> Tensor:
     product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
     luminance = (2 * product + 0.01**2) / (squares + 0.01**2)
     structure = (2 * (cross - product) + 0.03**2) / (power - squares + 0.03**2)
-    dissimilarity: Tensor = (1 - luminance * structure).mean() / 2
-    return dissimilarity
+    return (1 - luminance * structure).mean() / 2
 
 
 def image_loss(images: Tensor, truth: Tensor, weights: tuple[float, float, float]) -> Tensor:

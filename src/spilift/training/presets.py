@@ -17,13 +17,12 @@ from spilift.training.recipe import Recipe
 
 DEFAULT_MEASUREMENTS = 512
 _BUDGET = ("steps", "epochs", "minutes")
-_COMPACT: dict[str, Any] = {"steps": 12000, "minutes": 9}
+_COMPACT: dict[str, Any] = {"steps": 10000, "minutes": 9}
 _PAPER: dict[str, Any] = {
     "patterns": "natural",
     "augmentation": "paper",
     "train_snr": None,
     "noisy_share": 1,
-    "dice_weight": 0.5,
     "optimizer": "adamw",
     "learning_rate": 5e-4,
     "weight_decay": 1e-4,

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from spilift.datasets.catalogue import SPLIT_SEED
+from spilift.datasets.catalogue import SPLIT_SEED, is_named
 from spilift.networks.systems import check_system
 from spilift.optics.acquisition import check_side
 from spilift.system_names import PROBES, TWO_STAGE
@@ -44,7 +44,7 @@ class Recipe(BaseModel):
     noise_reference: Literal["ac", "all"] = "ac"
     subsets: bool = False
 
-    dice_weight: Share = 0.0
+    dice_weight: Share = 0.5
     auxiliary: Literal["none", "fixed", "tpls"] = "none"
     phases: tuple[Share, Share] = (0.3, 0.3)
 
@@ -78,6 +78,9 @@ class Recipe(BaseModel):
             "the two phases must sum to at most 1": sum(self.phases) <= 1,
             "train_snr runs from low to high": sorted(self.train_snr or ())
             == list(self.train_snr or ()),
+            "a named dataset has a fixed split, and no group": not (
+                self.group and is_named(self.data)
+            ),
             "only compact trains on subsets": not self.subsets or self.system == "compact",
             f"{self.system} has no auxiliary branch": self.auxiliary == "none"
             or not (two_stage or self.reconstructs),

@@ -74,7 +74,7 @@ class Trainer:
         """Masks, or a probe's images, for clean (n, H, W) scenes."""
         self.network.eval()
         outputs = []
-        for part in torch.from_numpy(scenes).to(self._fabric.device).split(_INFERENCE_BATCH):
+        for part in torch.split(torch.from_numpy(scenes).to(self._fabric.device), _INFERENCE_BATCH):
             if self.recipe.trains_on == "scenes":
                 # An off-the-shelf segmenter never meets a reconstruction, even to be selected.
                 inputs = part.unsqueeze(1)

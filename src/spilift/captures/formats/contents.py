@@ -15,9 +15,9 @@ RECORD_NAME = "spilift_capture"
 @dataclass(frozen=True)
 class Contents:
     arrays: dict[str, np.ndarray]
-    column_names: tuple[str, ...] = ()
-    """For a text table with a header."""
     record: str | None = None
+    column_names: tuple[str, ...] | None = None
+    """None unless this is a text table; empty if it has no header."""
 
 
 def check_value_count(count: float) -> None:

@@ -56,7 +56,7 @@ class Dialect:
 def sniff(lines: Sequence[str], decimal: str | None, header: str = "") -> Dialect:
     """The dialect of a sample of lines that hold data. `decimal` is "point", "comma" or None."""
     stated = {"point": ".", "comma": ",", None: None}[decimal]
-    bare = [_QUOTED.sub("0", line).strip(" ") for line in lines]
+    bare = [_QUOTED.sub("field", line).strip(" ") for line in lines]
 
     def common(mark: str) -> bool:
         return 2 * sum(mark in line.strip() for line in bare) > len(bare)

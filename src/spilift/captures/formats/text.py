@@ -21,6 +21,7 @@ from spilift.errors import SpiliftError
 RECORD_PREFIX = f"# {RECORD_NAME} "
 _SAMPLE_LINES = 400
 _SAMPLE_CHARACTERS = 20_000
+_HEAD_CHARACTERS = 2**22
 _LONG_LINE = 2**20
 _COMMENT = re.compile(r"\s*(?:#(?![A-Z][A-Z/0]*[!?A])|%|//)")
 """Spreadsheet errors such as #N/A and #DIV/0! are lost values, and not comments."""
@@ -34,14 +35,14 @@ def read_table(path: Path, decimal: str | None) -> Contents:
     head: list[str] = []
     for block in blocks:
         head += block
-        if len(head) > 2:
+        if len(head) > _SAMPLE_LINES or sum(map(len, head)) > _HEAD_CHARACTERS:
             break
     record = next((line for line in head[:3] if line.startswith(RECORD_PREFIX)), None)
     table = _Table(head, decimal)
     for block in chain([head], blocks):
         table.add(block)
     values, names = table.finish()
-    return Contents({"readings": values}, names, record and record.removeprefix(RECORD_PREFIX))
+    return Contents({"readings": values}, record and record.removeprefix(RECORD_PREFIX), names)
 
 
 def _sample(head: Sequence[str]) -> list[str]:
@@ -127,7 +128,11 @@ class _Table:
         if line.startswith(RECORD_PREFIX):
             return
         if len(line) > _LONG_LINE:
-            self._add_row(chain.from_iterable(map(self._dialect.fields, self._pieces(line))))
+            pieces = map(self._dialect.fields, self._pieces(line))
+            if self._starts_data(start := next(pieces), whole=False):
+                self._add_row(chain(start[self._columns[0] :], chain.from_iterable(pieces)))
+            elif self._values:
+                raise self._error("does not start with a number")
             return
         if comment := _COMMENT.match(line):
             if not self._values:
@@ -148,11 +153,11 @@ class _Table:
         else:
             self._add_row(fields[i] if i < len(fields) else "" for i in self._columns)
 
-    def _starts_data(self, fields: list[str]) -> bool:
+    def _starts_data(self, fields: list[str], whole: bool = True) -> bool:
         first = self._columns[0]
         if first >= len(fields) or self._dialect.number(fields[first]) is None:
             return False
-        if self._values:
+        if self._values or not whole:
             return True
         # Above the data, "512 readings" is a title, and "Samples,512" is a note beside a row.
         words = any(self._dialect.number(text) is None for text in fields[self._width :] if text)
@@ -190,10 +195,6 @@ class _Table:
         if not self._values:
             raise SpiliftError("No line holds plain numbers. Check that this is the capture.")
         values = np.frombuffer(self._values).reshape(-1, self._last_length)
-        # pandas heads its columns 0, 1, 2... A lone 0 is a header only where it spoils the count.
-        numbered = any(np.array_equal(values[0], np.arange(k, k + values.shape[1])) for k in (0, 1))
-        if values.shape[1] > 2 or (values[0, 0] == 0 and len(values) % 2):
-            values = values[1:] if numbered and len(values) > 1 else values
         for header in self._headers[-3:]:
             names = tuple(header[i] if i < len(header) else "" for i in self._columns)
             if all(names[1:]) and names[-1] and not self._is_wide:

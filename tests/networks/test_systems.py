@@ -1,0 +1,157 @@
+"""What every system must do, and the paper's parameter counts."""
+
+import numpy as np
+import pytest
+import torch
+from support import disc
+
+import spilift
+from spilift import Acquisition
+from spilift.datasets import Dataset, Split
+from spilift.networks import LIFTS, SYSTEMS, Blueprint, build_network
+from spilift.networks.encoders import token_count
+from spilift.networks.network import decide
+from spilift.runtime import ModelCard
+from spilift.system_names import SYSTEM_NAMES
+from spilift.training import make_recipe
+from spilift.training.export import export_model
+from spilift.training.hardware import make_fabric
+from spilift.training.trainer import Trainer
+
+VARIANTS = [(system, lift) for system in SYSTEMS for lift in LIFTS.get(system, [None])]
+
+
+def count(system, classes=2, measurements=512, lift=None):
+    plan = Blueprint(Acquisition.named("natural", 128, measurements), classes, lift=lift)
+    with torch.device("meta"):
+        return build_network(system, plan).parameter_count()
+
+
+@pytest.mark.parametrize(
+    ("system", "binary", "three_classes", "at_1024"),
+    [
+        ("stsf", 36_847_970, 36_848_100, 36_847_970 + 256 * 8),
+        ("spifs", 30_227_665, 30_227_795, 30_227_665 + 1024 * 512),
+        *((name, 29_362_497, 29_362_627, 29_362_497) for name in ("ta-hsi", "ta-cs", "hsi", "cs")),
+    ],
+)
+def test_segmenter_counts(system, binary, three_classes, at_1024):
+    assert (count(system), count(system, 3), count(system, 2, 1024)) == (
+        binary,
+        three_classes,
+        at_1024,
+    )
+
+
+@pytest.mark.parametrize(
+    ("lift", "total"),
+    [
+        ("cross-attention", 36_848_100),
+        ("recurrent-broadcast", 36_925_571),
+        ("sub-pixel", 36_615_124),
+        ("implicit-field", 36_838_468),
+        ("kan", 36_823_619),
+        ("state-space", 36_868_547),
+    ],
+)
+def test_lift_counts(lift, total):
+    assert count("stsf", 3, lift=lift) == total
+
+
+@pytest.mark.parametrize(
+    ("probe", "total", "each_extra"),
+    [
+        ("physics", 0, 0),
+        ("fc", 136_392_704, 4096),
+        ("cnn", 141_114_439, 7500),
+        ("unet", 132_524_161, 16_384),
+        ("gcn", 136_372_347, 16),
+        ("transformer", 146_878_587, 16),
+        ("rnn", 135_309_179, 8),
+        ("lstm", 138_464_123, 8),
+        ("gru", 137_412_475, 8),
+    ],
+)
+def test_probe_counts(probe, total, each_extra):
+    assert count(f"probe-{probe}") == total
+    assert count(f"probe-{probe}", measurements=1024) == total + 512 * each_extra
+
+
+def test_token_shapes():
+    expected = {64: 8, 128: 16, 256: 32, 512: 64, 2048: 64, 96: 8, 100: 100, 300: 100, 131: 1}
+    assert {measurements: token_count(measurements) for measurements in expected} == expected
+
+
+def test_the_names_known_without_torch_are_the_registrys():
+    assert tuple(SYSTEMS) == SYSTEM_NAMES
+
+
+@pytest.mark.parametrize("classes", [2, 3, 7])
+def test_decisions_are_the_argmax(classes):
+    logits = torch.randint(-2, 3, (2, 1 if classes == 2 else classes, 8, 8)).float()
+    expected = logits[:, 0] > 0 if classes == 2 else logits.argmax(dim=1)
+    assert torch.equal(decide(logits), expected.to(torch.uint8))
+
+
+@pytest.mark.parametrize(("system", "lift"), VARIANTS)
+def test_contract(system, lift, tmp_path):
+    images, masks = (np.stack(part) for part in zip(*map(disc, (0, 3, 4)), strict=True))
+    probe = system.startswith("probe-")
+    split = Split(("a", "b", "c"), images, None if probe else masks)
+    dataset = Dataset("discs", split, split, split, () if probe else ("ground", "disc"))
+    settings = {"size": 32, "width": 1 / 16, "augmentation": "none", "train_snr": None}
+    if system in ("compact", "stsf", "spifs"):
+        settings["auxiliary"] = "fixed"
+    rate = 2e-3 if system in ("stsf", "probe-transformer") else 1e-2
+    recipe = make_recipe("discs", system=system, lift=lift, learning_rate=rate, **settings)
+    acquisition = Acquisition.named("radial", 32, 64)
+    trainer = Trainer(recipe, dataset, acquisition, make_fabric("cpu", "float32")[0])
+    network, readings = trainer.network, acquisition.measure(split.scenes())
+
+    reached = set()
+    for name, parameter in network.named_parameters():
+        parameter.register_hook(lambda grad, name=name: reached.add(name) if grad.any() else None)
+    # Stop once it tells the scenes apart better than any one answer for all three could.
+    score, enough = ("psnr", 17) if probe else ("foreground_miou", 0.85)
+    for step in range(400 if network.parameter_count() else 0):
+        trainer.step(step, 1, 0.1 if "auxiliary" in settings else 0)
+        if step % 10 == 9 and trainer.validate()[score] > enough:
+            break
+    assert trainer.validate()[score] > (enough if network.parameter_count() else 12)
+    # A bias just before a batch norm has a gradient of zero, so weights alone are required.
+    assert {name for name, p in network.named_parameters() if "bias" not in name} <= reached
+
+    output = "image" if probe else "mask"
+    card = ModelCard(acquisition, output, list(dataset.classes), "luma", 64, 0, {}, {}, {})
+    fresh = build_network(system, Blueprint(acquisition, 2, 1 / 16, lift, "auxiliary" in settings))
+    fresh.load_state_dict(trainer.weights())
+    export_model(fresh, card, tmp_path / "model.onnx")
+    assert b"auxiliary" not in (tmp_path / "model.onnx").read_bytes()
+    model = spilift.load(tmp_path)
+    with torch.no_grad():
+        expected = network.eval().infer(torch.from_numpy(readings))
+    assert expected.shape == (3, 1, 32, 32)
+    for batch in (slice(0, 3), slice(1, 2)):
+        predicted = model.predict(readings[batch])
+        if probe:
+            np.testing.assert_allclose(predicted, expected[batch, 0], atol=1e-3)
+        else:
+            assert np.mean(predicted != decide(expected[batch]).numpy()) < 0.002
+
+
+@pytest.mark.parametrize("system", ["compact", "stsf", "spifs", "ta-cs", "probe-gru"])
+@pytest.mark.parametrize(
+    "acquisition",
+    [
+        Acquisition.named("natural", 64, 100),
+        Acquisition.named("cake-cutting", 256, 1000),
+        Acquisition.from_patterns(np.random.default_rng(0).choice([-1, 1], (17, 32, 32))),
+    ],
+    ids=str,
+)
+def test_any_patterns_rate_and_size(system, acquisition):
+    network = build_network(system, Blueprint(acquisition, 3, width=1 / 16)).eval()
+    with torch.no_grad():
+        output = network.infer(acquisition.measure(torch.rand(1, *acquisition.size)))
+    assert output.shape == (1, 1 if system == "probe-gru" else 3, *acquisition.size)
+    assert output.isfinite().all()
