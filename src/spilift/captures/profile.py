@@ -10,6 +10,7 @@ from spilift.captures.formats.lines import read_text
 from spilift.errors import SpiliftError, explain_invalid
 from spilift.files import PathLike, write_text
 from spilift.optics import FIXED_ORDERS
+from spilift.optics.orders import order_name
 
 PROFILE_VERSION = 1
 Layout = Literal["differences", "interleaved", "blocks", "positive", "grid"]
@@ -41,6 +42,8 @@ class Profile:
     turn: int = 0
 
     def __post_init__(self) -> None:
+        if self.patterns is not None:
+            object.__setattr__(self, "patterns", order_name(str(self.patterns)))
         rules = {
             "channels must be at least 1": self.channels >= 1,
             "period must be at least 1 sample": self.period is None or 1 <= self.period < 1e9,
@@ -70,8 +73,16 @@ class Profile:
             raise SpiliftError(
                 f"The profile {path} has the unknown key '{unknown[0]}'. Use: {', '.join(known)}."
             )
-        if isinstance(name := settings.get("patterns"), str) and name not in FIXED_ORDERS:
-            settings["patterns"] = str(Path(path).parent / name)
+        if (
+            "patterns" in settings
+            and order_name(name := str(settings["patterns"])) not in FIXED_ORDERS
+        ):
+            settings["patterns"] = str(file := Path(path).parent / name)
+            if not file.is_file():
+                raise SpiliftError(
+                    f"In the profile {path}, '{name}' is neither an order nor a file. Use one of "
+                    f"{', '.join(FIXED_ORDERS)}, or a path from the profile's folder."
+                )
         try:
             return TypeAdapter(cls).validate_python(settings)
         except ValidationError as error:

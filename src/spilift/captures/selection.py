@@ -100,19 +100,23 @@ def _among_channels(
     synch = None if profile.synch is None else _named(channels, profile.synch, "--synch")
     others = {name: values for name, values in channels.items() if values is not synch}
     candidates = _signals(others)
-    if wanted == "all":
+    if wanted == "all" and candidates:
         return Signal(np.stack(list(candidates.values())), synch)
-    if wanted is not None:
-        chosen = _named(channels, wanted, option)
+    if wanted not in (None, "all"):
+        chosen = _named(channels, str(wanted), option)
     elif len(candidates) == 1:
         (chosen,) = candidates.values()
     else:
+        if not candidates:
+            raise SpiliftError(
+                f"Every {option[2:]} ({', '.join(others)}) is constant, an index, a time or a "
+                "synch. Save the photodiode's readings too."
+            )
         pair = list(candidates.values())
         if len(pair) == 2 and pair[0].shape == pair[1].shape and _are_halves(np.stack(pair)):
             return Signal(np.stack(pair, axis=1).reshape(1, -1), layout="interleaved")
         listed = ", ".join(
-            f"{name} ({'x'.join(map(str, values.shape))})"
-            for name, values in (candidates or others).items()
+            f"{name} ({'x'.join(map(str, values.shape))})" for name, values in candidates.items()
         )
         everything = ", or take each as a capture with --column all" * (option == "--column")
         raise SpiliftError(

@@ -78,25 +78,37 @@ def _smooth_field(side: int, cells: int, rng: Rng) -> np.ndarray:
     return np.asarray(coarse.resize((side, side), Image.Resampling.BILINEAR))
 
 
-def generate_scene(side: int, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
-    """One (side, side) uint8 scene and its 0/1 mask."""
+def _draw_objects(side: int, rng: Rng) -> Image.Image:
     canvas = Image.new("L", (side, side))
     draw = ImageDraw.Draw(canvas)
-    objects = int(rng.choice([1, 1, 2, 3, 5, 8, 12]))
+    objects, dimmest = int(rng.choice([1, 1, 2, 3, 5, 8, 12, 20])), rng.choice([200, 200, 110])
     while canvas.getbbox() is None:
         for _ in range(objects):
-            radius = side * rng.uniform(0.12, 0.42) / objects**0.35
+            radius = side * rng.uniform(0.1, 0.42) / objects**0.35
             centre = rng.uniform(0.6 * radius, side - 0.6 * radius, 2)
             paint = _PAINTERS[rng.integers(len(_PAINTERS))]
-            paint(draw, centre, radius, int(rng.integers(190, 256)), rng)
+            paint(draw, centre, radius, int(rng.integers(dimmest, 256)), rng)
             if rng.random() < 0.15:
                 _blob(draw, centre, 0.45 * radius, 0, rng)
-    mask = np.asarray(canvas) > 95
-    blurred = np.asarray(canvas.filter(ImageFilter.GaussianBlur(rng.uniform(0, side / 80)))) / 255
-    texture = 1 + rng.uniform(0, 0.15) * _smooth_field(side, 12, rng)
+    return canvas
+
+
+def generate_scene(side: int, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
+    """One (side, side) uint8 scene and its 0/1 mask.
+
+    The mask is what looks bright through the optics: all above the level half-way between the
+    mean of the objects and that of the ground. What blur has dimmed below that is not guessed at.
+    """
+    canvas = _draw_objects(side, rng)
+    blurred = np.asarray(canvas.filter(ImageFilter.GaussianBlur(rng.uniform(0, side / 60)))) / 255
+    texture = 1 + 0.5 * rng.random() ** 2 * _smooth_field(side, int(rng.integers(6, 32)), rng)
     ground = rng.uniform(0, 0.15) * (1 + 0.5 * _smooth_field(side, 5, rng))
     light = 1 + rng.uniform(0, 0.35) * _smooth_field(side, 3, rng)
     scene = (blurred * texture + ground) * light
+    mask = np.asarray(canvas) > 0
+    for _ in range(4):
+        if not mask.all():
+            mask = scene > (scene[mask].mean() + scene[~mask].mean()) / 2
     return (scene * (255 / scene.max())).round().astype(np.uint8), mask.astype(np.uint8)
 
 

@@ -38,6 +38,12 @@ FIXED_ORDERS: dict[str, Order] = {
 }
 
 
+def order_name(typed: str) -> str:
+    """A built-in order's name however it is capitalised or joined; anything else, as it was."""
+    name = typed.strip().lower().replace("_", "-").replace(" ", "-")
+    return name if name in (*FIXED_ORDERS, "variance") else typed
+
+
 def variance_order(scenes: np.ndarray) -> np.ndarray:
     """DC first, then by falling variance over (n, side, side) scenes; ties in radial order."""
     side = scenes.shape[-1]

@@ -1,6 +1,7 @@
 """Loading a model file, and turning readings into masks with ONNX Runtime."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +19,17 @@ BUNDLED = ("digits", "cells", "shapes")
 BUNDLED_FOLDER = Path(__file__).parents[1] / "bundled"
 INPUT = "readings"
 _MAX_MODEL_BYTES = 2**31
+_SMALL_MODEL_BYTES = 2**24
 _CHUNK = 8
 
 
 class Model:
     """A trained system: its acquisition, and the way from readings to masks."""
 
-    def __init__(self, session: onnxruntime.InferenceSession, card: ModelCard) -> None:
-        self._session = session
+    def __init__(
+        self, session: onnxruntime.InferenceSession, card: ModelCard, workers: int
+    ) -> None:
+        self._session, self._workers = session, workers
         self.card = card
 
     @property
@@ -61,8 +65,12 @@ class Model:
             return self._session.run(None, {INPUT: batch})[0]
         kind = np.uint8 if self.card.output == "mask" else np.float32
         outputs = np.empty((len(batch), *self.acquisition.size), kind)
-        for start in range(0, len(batch), _CHUNK):
+
+        def fill(start: int) -> None:
             outputs[start : start + _CHUNK] = self.run(batch[start : start + _CHUNK])
+
+        with ThreadPoolExecutor(self._workers) as pool:
+            list(pool.map(fill, range(0, len(batch), _CHUNK)))
         return outputs
 
     def check_count(self, count: int) -> None:
@@ -85,28 +93,32 @@ class Model:
         if present is not None:
             self.check_count(int(np.min(np.sum(present, axis=-1))))
             batch, used = np.where(present, batch, 0), used & present
-        finite = np.isfinite(batch)
-        if not finite.all():
-            capture, position = np.argwhere(~finite)[0]
-            raise SpiliftError(
-                f"Reading {position} of capture {capture} (counting from 0) is "
-                f"{batch[capture, position]}: NaN and infinite values give no mask. Measure again."
-            )
-        highest = batch.max(axis=1, where=used, initial=-np.inf)
-        lowest = batch.min(axis=1, where=used, initial=np.inf)
         peak = np.abs(batch).max(axis=1)
-        # Two patterns or fewer leave at most one AC reading, which has nothing to differ from.
-        flat = highest - lowest <= 1e-6 * peak if count > 2 else peak == 0
-        if flat.any():
-            raise SpiliftError(
-                f"Capture {flat.argmax()} (counting from 0) is flat: its readings do not change "
-                "with the pattern. Check the light, the detector's range and the trigger."
-            )
-        if len(batch) and not 1e-20 < peak.min() <= peak.max() < 1e20:
+        spread = batch.max(1, where=used, initial=-np.inf) - batch.min(
+            1, where=used, initial=np.inf
+        )
+        # With two patterns, the one AC reading has nothing to differ from. NaN fails either test.
+        sound = (spread if count > 2 else peak) > 1e-6 * peak
+        if not sound.all():
+            raise _unsound(batch, int(sound.argmin()))
+        # Only readings beyond float32's range lose their unit, since ADMM's weight depends on it.
+        if not ((peak > 1e-20) & (peak < 1e20)).all():
             batch = batch / peak[:, None]
         whole = np.zeros((len(batch), self.acquisition.measurements), np.float32)
         whole[:, :count] = batch
         return whole
+
+
+def _unsound(batch: np.ndarray, capture: int) -> SpiliftError:
+    if len(lost := np.flatnonzero(~np.isfinite(batch[capture]))):
+        return SpiliftError(
+            f"Reading {lost[0]} of capture {capture} (counting from 0) is "
+            f"{batch[capture, lost[0]]}: NaN and infinite values give no mask. Measure again."
+        )
+    return SpiliftError(
+        f"Capture {capture} (counting from 0) is flat: its readings do not change with the "
+        "pattern. Check the light, the detector's range and the trigger."
+    )
 
 
 def _as_numbers(readings: ArrayLike) -> np.ndarray:
@@ -151,10 +163,13 @@ def load(source: PathLike, threads: int | None = None) -> Model:
     damaged = f"{path} is damaged, or is no spilift model. Copy it again from its run folder."
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    options.intra_op_num_threads = threads or int(os.environ.get("SPILIFT_THREADS", "0"))
     if path.stat().st_size > _MAX_MODEL_BYTES:
         raise SpiliftError(damaged)
     content = path.read_bytes()
+    # A small network's layers are too short to share out, so its cores each take whole captures.
+    is_small = len(content) < _SMALL_MODEL_BYTES
+    options.intra_op_num_threads = 1 if is_small else threads or 0
+    workers = (threads or os.cpu_count() or 1) if is_small else 1
     try:
         session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         metadata = session.get_modelmeta().custom_metadata_map
@@ -168,4 +183,4 @@ def load(source: PathLike, threads: int | None = None) -> Model:
         )
     if content[-SEAL_LENGTH:] != seal(content):
         raise SpiliftError(damaged)
-    return Model(session, ModelCard.from_metadata(metadata))
+    return Model(session, ModelCard.from_metadata(metadata), workers)

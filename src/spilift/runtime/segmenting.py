@@ -1,13 +1,13 @@
 """From a lab's files to masks, with every check on the way."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 
-from spilift.captures import CaptureFile, Profile, identify, match, open_captures, upright
+from spilift.captures import Capture, CaptureFile, Profile, identify, match, open_captures, upright
 from spilift.captures.ranking import check_order
 from spilift.captures.reading import naming
 from spilift.errors import SpiliftError
@@ -59,9 +59,13 @@ def segment_capture(
         if not force and (problem := check_order(capture, held, file.knows_patterns)):
             raise SpiliftError(" ".join([problem.message, *notes]))
         wanted = model.acquisition.first(measurements)
+        model.check_count(wanted.measurements)
         values, present = match(upright(capture, held, file.profile), wanted)
         used, coarse = int(present.sum()), present[:_COARSEST]
-        if used < model.card.fewest_measurements or coarse.mean() < 0.25:
+        enough = used >= model.card.fewest_measurements and coarse.mean() >= 0.25
+        if not enough and not _lost_only_by_turning(
+            model, replace(capture, acquisition=held), present
+        ):
             needs = "all of them" if not model.reads_subsets else "more, above all of the first"
             raise SpiliftError(
                 f"It holds {held}{f' ({capture.layout})' * (capture.layout != 'differences')}, "
@@ -71,7 +75,18 @@ def segment_capture(
             )
         if used < wanted.measurements:
             notes.append(f"It holds {used} of the model's {wanted.measurements} patterns.")
-        return Segmentation(model.predict(values, present), used, notes)
+        return Segmentation(model.predict(values, present if enough else None), used, notes)
+
+
+def _lost_only_by_turning(model: Model, unturned: Capture, present: np.ndarray) -> bool:
+    """Whether a bench shows the model's own patterns, but turned, and so misses a last few.
+
+    A prefix of an order can end part-way through a ring of equal rank, which transposing moves.
+    To `compact`, whose late readings scatter about zero, those few are as good as noise.
+    """
+    is_compact = model.card.recipe["system"] == "compact"
+    all_but_the_last = present[: int(0.95 * model.acquisition.measurements)].all()
+    return bool(is_compact and all_but_the_last and match(unturned, model.acquisition)[1].all())
 
 
 def segment_file(

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -16,6 +17,7 @@ from pydantic import (
 from spilift.datasets.catalogue import SPLIT_SEED, is_named
 from spilift.networks.systems import check_system
 from spilift.optics.acquisition import check_side
+from spilift.optics.orders import order_name
 from spilift.system_names import PROBES, TWO_STAGE
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -30,7 +32,7 @@ class Recipe(BaseModel):
     split_seed: int = SPLIT_SEED
     group: str | None = None
     size: int = 128
-    patterns: str = "radial"
+    patterns: Annotated[str, AfterValidator(order_name)] = "radial"
     measurements: Annotated[int, Field(ge=2)] | None = None
 
     system: str = "compact"

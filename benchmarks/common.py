@@ -1,0 +1,47 @@
+"""Timing and running commands, for the benchmarks beside this file."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Finished(NamedTuple):
+    output: str
+    seconds: float
+    megabytes: float
+
+
+def median_seconds(action: Callable[[], object], repeats: int, warm_up: int = 2) -> float:
+    times = []
+    for _ in range(warm_up + repeats):
+        start = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times[warm_up:]))
+
+
+def python(*arguments: object) -> Finished:
+    """Run a fresh interpreter. Peak memory is read as Linux reports it."""
+    start = time.perf_counter()
+    command = [sys.executable, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"Failed: {' '.join(command)}")
+    return Finished(output, time.perf_counter() - start, usage.ru_maxrss / 1024)
+
+
+def spilift_json(*arguments: object) -> Any:
+    return json.loads(python("-m", "spilift", *arguments, "--json").output)
+
+
+def print_machine() -> None:
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
