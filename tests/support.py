@@ -4,7 +4,6 @@ import numpy as np
 from PIL import Image
 
 from spilift.datasets import read_scene
-from spilift.datasets.shapes import generate_scene
 from spilift.runtime.model import BUNDLED_FOLDER
 
 DIGIT_FILES = sorted(BUNDLED_FOLDER.glob("digit-*.png"))
@@ -15,7 +14,16 @@ def digit(index=0):
 
 
 def scene(seed=0, side=128):
-    return generate_scene(side, np.random.default_rng(seed))[0] / 255
+    """A few soft-edged ellipses of unequal brightness on a dark ground."""
+    rng = np.random.default_rng(seed)
+    y, x = np.mgrid[:side, :side] / side
+    image = np.full((side, side), 0.02)
+    for cy, cx, ry, rx, ink in rng.uniform(
+        [0.2, 0.2, 0.04, 0.04, 0.6], [0.8, 0.8, 0.2, 0.2, 1], (4, 5)
+    ):
+        inside = np.clip(8 * (1 - np.hypot((y - cy) / ry, (x - cx) / rx)), 0, 1)
+        image = np.maximum(image, ink * inside)
+    return image
 
 
 def disc(seed, side=32):

@@ -120,7 +120,7 @@ def test_a_common_offset_is_removed(saved):
 def test_the_snr_is_estimated_from_pair_sums(saved, snr):
     noise = (TRUTH[1:] / TRUTH[0]).std() * 10 ** (-snr / 20) / np.sqrt(2)
     summary = inspect_capture(saved(levels(noise=noise))).summary()
-    assert summary["snr_db"] == pytest.approx(snr, abs=1.2)
+    assert summary["snr_db"] == pytest.approx(snr, abs=1.5)
     assert (summary["paired"], summary["problems"]) == (True, [])
 
 

@@ -59,7 +59,10 @@ def test_orientation_is_undone_before_the_model(
     digits, direct, segment, options, as_the_bench_sees_it
 ):
     readings = digits.acquisition.measure(as_the_bench_sees_it(digit()))
-    assert iou(segment(digits, readings, **options).mask, direct) > 0.995
+    result = segment(digits, readings, **options)
+    # Transposing moves two of the last patterns out of the model's set.
+    assert (result.used, bool(result.notes)) in ((512, False), (510, True))
+    assert iou(result.mask, direct) > (0.999 if result.used == 512 else 0.98)
 
 
 def test_a_grid_of_coefficients_is_read(digits, direct, segment):
@@ -91,6 +94,18 @@ def test_a_dropout_is_left_out_or_refused(digits, shapes, segment):
     assert segment(shapes, dropped(shapes)).used == shapes.acquisition.measurements - 4
     with pytest.raises(SpiliftError, match="dropout at readings 300-307"):
         segment(digits, dropped(digits))
+
+
+def test_a_saturated_or_absent_dc_reading_costs_nothing(digits, direct, segment, tmp_path):
+    levels = frame_levels(digits.acquisition, 1 + digit(), noise=1e-6)
+    result = segment(digits, np.minimum(levels, 0.6))
+    assert iou(result.mask, direct) > 0.99
+    assert "Saturation at readings 0 " in result.notes[0]
+    np.savetxt(tmp_path / "rows.txt", digits.acquisition.rows[1:], "%d")
+    result = segment(
+        digits, digits.acquisition.measure(digit())[1:], patterns=str(tmp_path / "rows.txt")
+    )
+    assert (iou(result.mask, direct), result.used) == (1, 511)
 
 
 def test_a_capture_that_carries_other_patterns_is_refused(digits, shapes, tmp_path):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from spilift.errors import SpiliftError
 from spilift.optics import Acquisition
 
 
@@ -32,6 +33,16 @@ class Capture:
     noise: float | None = None
     """The standard deviation of one measurement, where pair sums show it."""
     problems: tuple[Problem, ...] = ()
+
+    @property
+    def patterns(self) -> Acquisition:
+        """The acquisition, for the steps that cannot go on without it."""
+        if self.acquisition is None:
+            raise SpiliftError(
+                "Its patterns are not known. Give --patterns and --size; `spilift inspect` "
+                "suggests them."
+            )
+        return self.acquisition
 
     @property
     def paired(self) -> bool:

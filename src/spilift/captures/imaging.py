@@ -18,8 +18,7 @@ def reconstruct(capture: Capture, method: str = "backprojection") -> np.ndarray:
     """A classical (H, W) image in [0, 1] from the measurements that are present."""
     if method not in RECONSTRUCTIONS:
         raise SpiliftError(f"Unknown method '{method}'. Use: {', '.join(RECONSTRUCTIONS)}.")
-    assert capture.acquisition is not None
-    acquisition, values = capture.acquisition.take(capture.present), capture.values[capture.present]
+    acquisition, values = capture.patterns.take(capture.present), capture.values[capture.present]
     if not values.any():
         return np.zeros(acquisition.size)
     # ADMM's weight suits scenes in [0, 1], whose DC reading is a fair part of the pixel count.
@@ -38,15 +37,8 @@ def reconstruct_file(
     file = open_captures(path, profile)
     capture = file.at(index)
     with naming(file.label(index)):
-        if capture.acquisition is None:
-            raise SpiliftError(
-                "Its patterns are not known. Give --patterns and --size; `spilift inspect` "
-                "suggests them."
-            )
-        doubt = check_order(capture, capture.acquisition, file.knows_patterns)
-        shown = (
-            np.arange(len(capture.values)) < capture.acquisition.first(measurements).measurements
-        )
+        doubt = check_order(capture, capture.patterns, file.knows_patterns)
+        shown = np.arange(len(capture.values)) < capture.patterns.first(measurements).measurements
         part = replace(capture, present=capture.present & shown)
-        image = reconstruct(upright(part, capture.acquisition, profile), method)
+        image = reconstruct(upright(part, profile), method)
     return image, [*capture.problems, *filter(None, [doubt])]

@@ -83,7 +83,12 @@ class Inspection:
             axes.set_title(f"{self.file.path.name}: {capture.layout}", parse_math=False)
             for column, acquisition in enumerate(shown):
                 axes = drawn.add_subplot(grid[1, column])
-                show(axes, reconstruct(upright(capture, acquisition, self.file.profile)))
+                show(
+                    axes,
+                    reconstruct(
+                        upright(replace(capture, acquisition=acquisition), self.file.profile)
+                    ),
+                )
                 likeliest = " (likeliest)" * (
                     acquisition == self.acquisition and not capture.acquisition
                 )

@@ -54,7 +54,8 @@ def detect_layout(readings: np.ndarray) -> str:
     if max(interleaved, blocks) > PAIRED:
         return "interleaved" if interleaved >= blocks else "blocks"
     # A slip near the start leaves nearly all pairs one frame late, and a later one leaves some.
-    shifted = pairing_strength(levels[1:-1:2], levels[2::2]) > 0.95
+    first, second = levels[1:-1:2], levels[2::2]
+    shifted = jitter(first + second) < 0.15 * jitter(first - second)
     if (shifted or all_off(1)) and find_slip(levels) is not None:
         return "interleaved"
     # Frames get about half the all-on light. The differences of an object in a corner share one

@@ -28,13 +28,13 @@ def identify(capture: Capture, expected: Acquisition, profile: Profile) -> Acqui
     return expected.first(count)
 
 
-def upright(capture: Capture, acquisition: Acquisition, profile: Profile) -> Capture:
+def upright(capture: Capture, profile: Profile) -> Capture:
     """The capture of the scene transposed, then flipped, then turned counter-clockwise."""
-    turns = profile.turn // 90 % 4
+    acquisition, turns = capture.patterns, profile.turn // 90 % 4
     steps = ["transpose"] * profile.transpose + [profile.flip] * (profile.flip is not None)
     steps += ["transpose", "vertical"] * turns
     if not steps:
-        return replace(capture, acquisition=acquisition)
+        return capture
     if acquisition.rows is None:
         patterns = acquisition.matrix().reshape(-1, *acquisition.size)
         for step in steps:
@@ -88,8 +88,6 @@ def _pixel_keys(acquisition: Acquisition, side: int) -> list[bytes]:
 
 def match(capture: Capture, wanted: Acquisition) -> tuple[np.ndarray, np.ndarray]:
     """The capture's values in the wanted order, and which of them it really holds."""
-    if capture.acquisition is None:
-        raise SpiliftError("The capture's patterns are not known. Give them in the profile.")
-    positions = _positions(capture.acquisition, wanted)
+    positions = _positions(capture.patterns, wanted)
     present = (positions >= 0) & capture.present[positions]
     return np.where(present, capture.values[positions], 0), present

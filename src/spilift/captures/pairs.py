@@ -31,12 +31,15 @@ def from_pairs(
     sums = halves.sum(axis=0)
     if not np.median(sums) > 0:
         raise SpiliftError("No light is left above the dark level. Check --dark and --layout.")
-    noise, usual = jitter(sums[present] if present.sum() > 2 else sums), _usual_level(sums)
+    at_ceiling = halves == halves.max()
+    noise = jitter(sums[present] if present.sum() > 2 else sums)
+    usual = _usual_level(sums, suspect=at_ceiling.any(axis=0))
     tolerance = 3 * noise + _ROUNDING * usual
 
-    at_ceiling = halves == halves.max()
     clipped = at_ceiling & (sums < usual - tolerance)
-    if clipped.any() and at_ceiling.sum() >= 2:
+    # The all-on frame is often the only one to saturate, and then it shares its level with none.
+    all_on_alone = dc_first and clipped[:, 0].any() and sums[0] < (1 - _DROPOUT_DEPTH) * usual[0]
+    if all_on_alone or (clipped.any() and at_ceiling.sum() >= 2):
         where = describe(np.sort(frames[clipped]))
         problems.append(Problem("saturation", f"Saturation at {where}. Restored from the pairs."))
         halves = np.where(clipped, usual - halves[::-1], halves)
@@ -93,9 +96,10 @@ def _dark_level(halves: np.ndarray) -> float:
     return float(off) if is_dc and np.ptp(halves[:, 0]) > 0.2 * middle and off < middle else 0.0
 
 
-def _usual_level(sums: np.ndarray) -> np.ndarray:
+def _usual_level(sums: np.ndarray, suspect: np.ndarray) -> np.ndarray:
     """The pair sum that the lamp alone would give, bridging dropouts however long."""
-    lit = np.flatnonzero(sums > 0.25 * np.quantile(sums, 0.75))
+    is_lit = sums > 0.25 * np.quantile(sums, 0.75)
+    lit = np.flatnonzero(is_lit & ~suspect if (is_lit & ~suspect).mean() > 0.25 else is_lit)
     return np.interp(np.arange(len(sums)), lit, trend(sums[lit], block=32))
 
 

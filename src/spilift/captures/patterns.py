@@ -14,7 +14,7 @@ from spilift.optics import FIXED_ORDERS, Acquisition
 
 log = logging.getLogger(__name__)
 
-_named = lru_cache(maxsize=8)(Acquisition.named)
+_named = lru_cache(maxsize=32)(Acquisition.named)
 
 
 def resolve_patterns(name: str, size: int) -> Acquisition:

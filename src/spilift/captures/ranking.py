@@ -9,7 +9,6 @@ from spilift.captures.capture import Capture, Problem
 from spilift.captures.patterns import resolve_patterns
 from spilift.captures.plausibility import SKIPPED, evidence
 from spilift.optics import FIXED_ORDERS, Acquisition
-from spilift.optics.acquisition import SIDES
 
 _RANKED = 1024
 _CHECKED = 256
@@ -57,34 +56,33 @@ def rank_orders(
 
 
 def check_order(
-    capture: Capture, acquisition: Acquisition, certain: bool = False
+    capture: Capture, acquisition: Acquisition, certain: bool = False, rivals: bool = True
 ) -> Problem | None:
     """What plainly speaks against the capture holding these patterns of some scene.
 
-    With `certain`, the patterns are not in doubt, and only noise is looked for.
+    With `certain` patterns, only noise is looked for. Without `rivals`, no other order is tried.
     """
     usable = _usable(capture, _CHECKED)
     if acquisition.rows is None or len(usable) < _FEWEST:
         return None
     own = evidence(capture.values, usable, acquisition)
     if not certain:
-        sides = (acquisition.side, *(side for side in SIDES[1:3] if side != acquisition.side))
-        rivals = rank_orders(capture, _CHECKED, sides)
+        sides = (acquisition.side, *(side for side in _USUAL_SIDES[:2] if side != acquisition.side))
+        others = rank_orders(capture, _CHECKED, sides) if rivals else []
         slipped = max(evidence(capture.values, usable, acquisition, shift) for shift in (-1, 1))
-        rival = rivals[0].evidence if rivals else -np.inf
-        if slipped > max(own + _PLAINLY_BETTER, rival):
-            message = "The readings fit only if shifted by one: a frame slipped at the start."
-            return Problem("slip", f"{message} Check the trigger.", True)
-        if rival > own + _PLAINLY_BETTER:
-            likely = rivals[0].acquisition
+        if others and others[0].evidence > max(own + _PLAINLY_BETTER, slipped):
+            likely = others[0].acquisition
             return Problem(
                 "order",
                 f"The readings are not in the {acquisition.order} order at size "
                 f"{acquisition.side}; they look like {likely.order}. If so, add --patterns "
                 f"{likely.order} --size {likely.side}. `spilift inspect` shows the candidates.",
-                True,
+                fatal=True,
             )
+        if slipped > own + _PLAINLY_BETTER:
+            message = "The readings fit only if shifted by one: a frame slipped at the start."
+            return Problem("slip", f"{message} Check the trigger.", fatal=True)
     if own < min(_ABOVE_NOISE, len(usable) / 16 - 2):
         message = "The readings are only noise, or in an unknown order."
-        return Problem("noise", f"{message} Check the light, the trigger and --patterns.", True)
+        return Problem("noise", f"{message} Check the light, trigger and --patterns.", fatal=True)
     return None

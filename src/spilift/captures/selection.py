@@ -40,13 +40,14 @@ def select_signal(contents: Contents, profile: Profile) -> Signal:
         raise SpiliftError("It holds no array of real numbers. Check that this is the capture.")
     known = [name for name in arrays if _last_part(name) == _KNOWN_VARIABLE.casefold()]
     wanted = profile.variable or (known[0] if len(known) == 1 else None)
-    if len(arrays) > 1:
+    if wanted is None and len(signals := _signals(arrays) if len(arrays) > 1 else arrays) == 1:
+        (wanted,) = signals
+    values = None if wanted is None else _named(arrays, wanted, "--variable")
+    if values is None or (len(arrays) > 1 and values.ndim == 1 and profile.layout != "grid"):
         signal = _among_channels(arrays, wanted or profile.column, profile, "--variable")
         if signal.rows.ndim == 2 and profile.layout != "grid":
             return signal
         values = signal.rows[0]
-    else:
-        values = _named(arrays, profile.variable or next(iter(arrays)), "--variable")
     if values.ndim == 1 and values.size > 1 and not profile.synch and profile.layout != "grid":
         return Signal(values[None])
     if values.ndim != 2 or not values.size:
@@ -57,12 +58,15 @@ def select_signal(contents: Contents, profile: Profile) -> Signal:
     return _from_table(values, contents.column_names or (), profile)
 
 
+def _counts(values: np.ndarray) -> bool:
+    return any(np.array_equal(values, np.arange(first, first + len(values))) for first in (0, 1))
+
+
 def _without_numbered_header(table: np.ndarray) -> np.ndarray:
     """pandas heads its columns 0, 1, 2... A lone 0 is a header only where it spoils the count."""
     height, width = table.shape
-    numbered = any(np.array_equal(table[0], np.arange(first, first + width)) for first in (0, 1))
-    is_header = numbered and height > 1 and (width > 2 or (table[0, 0] == 0 and height % 2))
-    return table[1:] if is_header else table
+    is_header = height > 1 and (width > 2 or (table[0, 0] == 0 and height % 2))
+    return table[1:] if is_header and _counts(table[0]) else table
 
 
 def _from_table(table: np.ndarray, names: tuple[str, ...], profile: Profile) -> Signal:
@@ -78,7 +82,7 @@ def _from_table(table: np.ndarray, names: tuple[str, ...], profile: Profile) -> 
         rows = {str(number): row for number, row in enumerate(table, start=1)}
         if profile.column or profile.synch or len(_signals(rows)) < height or _are_halves(table):
             return _among_channels(rows, profile.column, profile)
-    if height > _SHORTEST and _is_ramp(table[:, 0]) and _is_whole(table[:, 0]):
+    if _counts(table[:, 0]):
         table = table[:, 1:]
     # A capture starts with its largest reading, which tells MATLAB's columns from NumPy's rows.
     corner = np.abs(table[:256, :256].astype(np.float64))
@@ -169,13 +173,9 @@ def _are_halves(rows: np.ndarray) -> bool:
 
 def _is_ramp(values: np.ndarray) -> bool:
     """Constant, or rising but for the restarts of a segmented record. Readings do neither."""
-    steps = np.diff(values[:_LOOKED_AT].astype(np.float64))
+    steps = np.diff(values[:: len(values) // _LOOKED_AT + 1].astype(np.float64))
     rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     return bool(falling <= rising / 10)
-
-
-def _is_whole(values: np.ndarray) -> bool:
-    return bool(np.array_equal(values, np.round(values)))
 
 
 def _check_index(values: np.ndarray) -> None:

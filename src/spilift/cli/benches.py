@@ -112,10 +112,7 @@ def patterns(
     as_json: AsJson = False,
 ) -> None:
     """Write a model's frames for the DMD, with their manifest."""
-    loaded = spilift.load(model)
-    if measurements is not None:
-        loaded.check_count(measurements)
-    acquisition = loaded.acquisition.first(measurements)
+    acquisition = spilift.load(model).first_patterns(measurements)
     manifest = spilift.export_frames(acquisition, out, dmd, kind)
     summary = {"path": str(out)} | manifest | {"acquisition": acquisition.summary()}
     report(summary, as_json, hide=("format_version",))

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from spilift.datasets.dataset import BINARY, Dataset, Split
 
 _COUNTS = (6000, 300, 500)
+_CLUTTERED_SHARE = 0.3
 _SYMBOLS = "ABCDEFGHJKLMNPRSTUVWXYZ0123456789"
 
 Rng = np.random.Generator
@@ -97,7 +98,7 @@ def generate_scene(side: int, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
     """One (side, side) uint8 scene and its 0/1 mask.
 
     The mask is what looks bright through the optics: all above the level half-way between the
-    mean of the objects and that of the ground. What blur has dimmed below that is not guessed at.
+    mean of the bright part and of the rest. What blur has dimmed below that is not guessed at.
     """
     canvas = _draw_objects(side, rng)
     blurred = np.asarray(canvas.filter(ImageFilter.GaussianBlur(rng.uniform(0, side / 60)))) / 255
@@ -105,10 +106,14 @@ def generate_scene(side: int, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
     ground = rng.uniform(0, 0.15) * (1 + 0.5 * _smooth_field(side, 5, rng))
     light = 1 + rng.uniform(0, 0.35) * _smooth_field(side, 3, rng)
     scene = (blurred * texture + ground) * light
-    mask = np.asarray(canvas) > 0
-    for _ in range(4):
-        if not mask.all():
-            mask = scene > (scene[mask].mean() + scene[~mask].mean()) / 2
+    if rng.random() < _CLUTTERED_SHARE:
+        # Real scenes have shading at every scale, and a backlit one is bright around its objects.
+        clutter = sum(_smooth_field(side, cells, rng) * cells**-0.3 for cells in (4, 8, 16, 32, 64))
+        scene = rng.choice([-1, 1]) * scene + rng.uniform(0.05, 0.5) * clutter
+        scene -= scene.min()
+    mask = scene > (scene.min() + scene.max()) / 2
+    for _ in range(8):
+        mask = scene > (scene[mask].mean() + scene[~mask].mean()) / 2
     return (scene * (255 / scene.max())).round().astype(np.uint8), mask.astype(np.uint8)
 
 

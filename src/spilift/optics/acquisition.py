@@ -155,7 +155,8 @@ class Acquisition:
         return replace(self, rows=self.rows[positions])
 
     def first(self, count: int | None) -> Self:
-        return self.take(_first(np.arange(self.measurements), count))
+        kept = len(_first(self._stored, count))
+        return self if kept == self.measurements else self.take(slice(kept))
 
     def matrix(self) -> np.ndarray:
         """Φ as (M, H·W) float32 of ±1, in display order, pixels row by row."""

@@ -15,7 +15,7 @@ from spilift.runtime.model import BUNDLED_FOLDER, load
 from spilift.runtime.segmenting import segment_file
 
 SNR_DB = 20
-_SHAPES_SEED = 11
+_SHAPES_SEED = 3
 
 
 @dataclass(frozen=True)

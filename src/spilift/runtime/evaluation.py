@@ -67,8 +67,7 @@ def evaluate(
     """Scores on one split, as fractions of 1, beside those of the best constant mask."""
     if split not in (*SPLITS, "all"):
         raise SpiliftError(f"Unknown split '{split}'. Use one of: {', '.join(SPLITS)}, all.")
-    count = model.acquisition.measurements if measurements is None else measurements
-    model.check_count(count)
+    shown = model.first_patterns(measurements)
     dataset = data if isinstance(data, Dataset) else dataset_for(model, data)
     if len(dataset.classes) != len(model.classes):
         raise SpiliftError(
@@ -76,7 +75,7 @@ def evaluate(
             f"{list(dataset.classes)}. Evaluate it on data with the same classes."
         )
     part: Split = getattr(dataset, split)
-    shown, rng = model.acquisition.first(count), np.random.default_rng(seed)
+    count, rng = shown.measurements, np.random.default_rng(seed)
 
     def respond(scenes: np.ndarray) -> np.ndarray:
         readings = simulate(shown, scenes, snr=snr, photons=photons, seed=rng)

@@ -73,7 +73,13 @@ class Model:
             list(pool.map(fill, range(0, len(batch), _CHUNK)))
         return outputs
 
-    def check_count(self, count: int) -> None:
+    def first_patterns(self, count: int | None) -> Acquisition:
+        """The first `count` patterns, or all, provided that the model can read so few."""
+        if count is not None:
+            self._check_count(count)
+        return self.acquisition.first(count)
+
+    def _check_count(self, count: int) -> None:
         """Refuse a number of readings that this model was not trained to read."""
         fewest, most = self.card.fewest_measurements, self.acquisition.measurements
         if fewest <= count <= most:
@@ -88,10 +94,10 @@ class Model:
 
     def _checked(self, batch: np.ndarray, present: np.ndarray | None) -> np.ndarray:
         count = batch.shape[1]
-        self.check_count(count)
+        self._check_count(count)
         used = self.acquisition.is_ac[:count]
         if present is not None:
-            self.check_count(int(np.min(np.sum(present, axis=-1))))
+            self._check_count(int(np.min(np.sum(present, axis=-1))))
             batch, used = np.where(present, batch, 0), used & present
         peak = np.abs(batch).max(axis=1)
         spread = batch.max(1, where=used, initial=-np.inf) - batch.min(

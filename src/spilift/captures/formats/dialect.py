@@ -10,7 +10,7 @@ from spilift.errors import SpiliftError
 
 _WRAPPED = re.compile(r"(?:np|numpy)\.\w+\(([^()]*)\)")
 _PLAIN = str.maketrans({"[": "", "]": "", "\u2212": "-", "\u00a0": "", "\u202f": "", "\u200b": ""})
-_NUMERIC_TOKEN = re.compile(r"[-+]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?")
+_NUMERIC_TOKEN = re.compile(r"[-+]?[.,]*\d[\d.,]*(?:[eE][-+]?\d+)?")
 _QUOTED = re.compile(r'"[^"]*"')
 
 
