@@ -59,7 +59,7 @@ def from_differences(readings: np.ndarray, finite: np.ndarray, balanced: bool) -
     stuck = np.zeros(len(zero), bool)
     for start, end in edges[edges[:, 1] - edges[:, 0] >= _SHORTEST_STUCK_RUN]:
         stuck[start:end] = True
-    if stuck.any() and np.mean(zero[~stuck]) < 0.02 and len(edges) <= 8:
+    if stuck.any() and np.sum(zero & ~stuck) < 0.02 * np.sum(~stuck) and len(edges) <= 8:
         message = f"A dropout: {describe(np.flatnonzero(stuck))} are zero. Those were left out."
         problems, present = (*problems, Problem("dropout", message)), present & ~stuck
     return Capture(readings, present, "differences", readings, problems=problems)
