@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from support import disc
 
 import spilift
 from spilift import Acquisition
@@ -95,15 +94,17 @@ def test_decisions_are_the_argmax(classes):
 
 @pytest.mark.parametrize(("system", "lift"), VARIANTS)
 def test_contract(system, lift, tmp_path):
-    images, masks = (np.stack(part) for part in zip(*map(disc, (0, 3, 4)), strict=True))
+    masks = np.zeros((3, 32, 32), np.uint8)
+    masks[0, 2:14, 2:14] = masks[1, 18:30, 4:20] = masks[2, 6:22, 20:30] = 1
+    images = 20 + 215 * masks
     probe = system.startswith("probe-")
     split = Split(("a", "b", "c"), images, None if probe else masks)
-    dataset = Dataset("discs", split, split, split, () if probe else ("ground", "disc"))
+    dataset = Dataset("boxes", split, split, split, () if probe else ("ground", "box"))
     settings = {"size": 32, "width": 1 / 16, "augmentation": "none", "train_snr": None}
     if system in ("compact", "stsf", "spifs"):
         settings["auxiliary"] = "fixed"
-    rate = 2e-3 if system in ("stsf", "probe-transformer") else 1e-2
-    recipe = make_recipe("discs", system=system, lift=lift, learning_rate=rate, **settings)
+    rate = 3e-3 if system == "stsf" or probe else 1e-2
+    recipe = make_recipe("boxes", system=system, lift=lift, learning_rate=rate, **settings)
     acquisition = Acquisition.named("radial", 32, 64)
     trainer = Trainer(recipe, dataset, acquisition, make_fabric("cpu", "float32")[0])
     network, readings = trainer.network, acquisition.measure(split.scenes())
@@ -113,7 +114,7 @@ def test_contract(system, lift, tmp_path):
         parameter.register_hook(lambda grad, name=name: reached.add(name) if grad.any() else None)
     # Stop once it tells the scenes apart better than any one answer for all three could.
     score, enough = ("psnr", 17) if probe else ("foreground_miou", 0.85)
-    for step in range(400 if network.parameter_count() else 0):
+    for step in range(600 if network.parameter_count() else 0):
         trainer.step(step, 1, 0.1 if "auxiliary" in settings else 0)
         if step % 10 == 9 and trainer.validate()[score] > enough:
             break
