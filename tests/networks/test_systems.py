@@ -103,22 +103,23 @@ def test_contract(system, lift, tmp_path):
     settings = {"size": 32, "width": 1 / 16, "augmentation": "none", "train_snr": None}
     if system in ("compact", "stsf", "spifs"):
         settings["auxiliary"] = "fixed"
-    rate = 3e-3 if system == "stsf" or probe else 1e-2
+    rate = 1e-3 if probe else 3e-3 if system == "stsf" else 1e-2
     recipe = make_recipe("boxes", system=system, lift=lift, learning_rate=rate, **settings)
-    acquisition = Acquisition.named("radial", 32, 64)
+    # Without DC, min-max scaling does not bury the signal, and a few steps are enough.
+    acquisition = Acquisition.named("radial", 32, 65).take(slice(1, None))
     trainer = Trainer(recipe, dataset, acquisition, make_fabric("cpu", "float32")[0])
     network, readings = trainer.network, acquisition.measure(split.scenes())
 
     reached = set()
     for name, parameter in network.named_parameters():
         parameter.register_hook(lambda grad, name=name: reached.add(name) if grad.any() else None)
-    # Stop once it tells the scenes apart better than any one answer for all three could.
-    score, enough = ("psnr", 17) if probe else ("foreground_miou", 0.85)
-    for step in range(600 if network.parameter_count() else 0):
+    # Stop once it tells the scenes apart better than one answer for all could: 11.2 dB, or 0.33.
+    score, enough = ("psnr", 14) if probe else ("foreground_miou", 0.85)
+    for step in range(800 if network.parameter_count() else 0):
         trainer.step(step, 1, 0.1 if "auxiliary" in settings else 0)
         if step % 10 == 9 and trainer.validate()[score] > enough:
             break
-    assert trainer.validate()[score] > (enough if network.parameter_count() else 12)
+    assert trainer.validate()[score] > enough
     # A bias just before a batch norm has a gradient of zero, so weights alone are required.
     assert {name for name, p in network.named_parameters() if "bias" not in name} <= reached
 
