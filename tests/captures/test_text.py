@@ -105,6 +105,11 @@ def test_whole_numbers_beside_an_index(read):
     np.testing.assert_array_equal(read(rows("{i},{v}", COUNTS)), COUNTS)
 
 
+def test_an_index_alone_is_no_capture(read):
+    with pytest.raises(SpiliftError, match="only rise"):
+        read(rows("{i},"))
+
+
 def test_an_ambiguous_comma_is_asked_about(read):
     content = rows("{v},5", COUNTS)
     with pytest.raises(SpiliftError, match="--decimal"):

@@ -59,7 +59,7 @@ SAVED_AS = {
 def replace_masks(root, suffix, make, **options):
     for seed, old in enumerate(sorted((root / "masks").iterdir())):
         old.unlink()
-        make(seed).save(old.with_name(f"{old.stem}_mask.{suffix}"), **options)
+        make(seed).save(old.with_name(f"s{seed:03}_mask.{suffix}"), **options)
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
@@ -92,6 +92,16 @@ def test_binary_masks_stay_binary(tmp_path, suffix, make):
     assert len(dataset.classes) == 2
     for seed, mask in masks_by_seed(dataset).items():
         assert np.mean(mask != disc(seed)[1]) < 0.005
+
+
+def test_a_few_edge_levels_are_no_classes_but_thin_ids_are(tmp_path):
+    write_folder(tmp_path, 6)
+    replace_masks(tmp_path, "png", lambda seed: Image.fromarray(disc(seed, 64)[1] * 255).reduce(2))
+    assert len(load(tmp_path).classes) == 2
+    lines = np.zeros((32, 32), np.uint8)
+    lines[2:26:2] = np.arange(1, 13)[:, None]
+    replace_masks(tmp_path, "png", lambda seed: Image.fromarray(lines))
+    np.testing.assert_array_equal(load(tmp_path).test.masks[0], lines)
 
 
 def test_deep_and_colour_images_keep_their_scene(tmp_path):

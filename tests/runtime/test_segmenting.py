@@ -149,6 +149,12 @@ def test_captures_in_a_row_are_parted(digits, tmp_path):
         assert iou(result.mask, digits.predict(digits.acquisition.measure(image))) > 0.99
 
 
+@pytest.mark.parametrize("name", ["ala1_181125", "coliseo1_201125", "usaf1_271125"])
+def test_a_real_capture_in_another_order_gets_that_order_named(real_data, digits, name):
+    with pytest.raises(SpiliftError, match="--patterns zigzag --size 64"):
+        spilift.segment_file(digits, real_data / "captures" / f"{name}.txt")
+
+
 @pytest.mark.parametrize(("count", "back_projection"), [(512, 0.67), (1024, 0.80)])
 def test_the_real_bar_target_beats_back_projection(real_data, shapes, count, back_projection):
     path = real_data / "captures" / "usaf1_271125.txt"

@@ -66,9 +66,13 @@ def check_order(
     if acquisition.rows is None or len(usable) < _FEWEST:
         return None
     own = evidence(capture.values, usable, acquisition)
+    if own < _PLAINLY_BETTER and len(capture.values) > _CHECKED:
+        # A scene of fine detail shows little in its coarse patterns, so look further.
+        usable = _usable(capture, _RANKED)
+        own = evidence(capture.values, usable, acquisition)
     if not certain:
         sides = (acquisition.side, *(side for side in _USUAL_SIDES[:2] if side != acquisition.side))
-        others = rank_orders(capture, _CHECKED, sides) if rivals else []
+        others = rank_orders(capture, usable[-1] + 1, sides) if rivals else []
         slipped = max(evidence(capture.values, usable, acquisition, shift) for shift in (-1, 1))
         if others and others[0].evidence > max(own + _PLAINLY_BETTER, slipped):
             likely = others[0].acquisition

@@ -49,6 +49,10 @@ def select_signal(contents: Contents, profile: Profile) -> Signal:
             return signal
         values = signal.rows[0]
     if values.ndim == 1 and values.size > 1 and not profile.synch and profile.layout != "grid":
+        if values.size >= _SHORTEST and np.all(values[1:] > values[:-1]):
+            raise SpiliftError(
+                "Its numbers only rise, as an index or a time does. Save the photodiode's readings."
+            )
         return Signal(values[None])
     if values.ndim != 2 or not values.size:
         raise SpiliftError(

@@ -101,11 +101,10 @@ def _class_colours(masks: Sequence[RawMask]) -> list[Colour]:
     for mask in masks:
         solid.update(mask.solid)
     exact = {colour for mask in masks if not mask.lossy for colour in mask.colours}
-    thin = exact - set(solid)
-    blurred = len(thin) > _MAX_THIN_CLASSES or any(mask.lossy for mask in masks)
-    # A soft edge that runs straight can fill a patch too, but never much of the masks.
-    edge_levels = blurred and len(exact | set(solid)) > _MAX_THIN_CLASSES
-    colours = _dominant(solid, masks) if edge_levels else sorted(exact | set(solid))
+    colours = sorted(exact | set(solid))
+    edge_levels = any(mask.lossy for mask in masks) or _has_soft_edges(exact, set(solid))
+    if edge_levels:
+        colours = _dominant(solid, masks)
     busiest = max(masks, key=lambda mask: len(mask.colours))
     if edge_levels and solid.total() < 0.2 * sum(mask.indices.size for mask in masks):
         raise SpiliftError(
@@ -118,6 +117,17 @@ def _class_colours(masks: Sequence[RawMask]) -> list[Colour]:
             f"{busiest.path} has {len(busiest.colours)}. Use one value for each class."
         )
     return colours
+
+
+def _has_soft_edges(colours: set[Colour], solid: set[Colour]) -> bool:
+    """Whether the colours that never fill a patch are blends of the others, or thin classes."""
+    thin = colours - solid
+    if max(map(max, colours)) < MAX_CLASSES:
+        return False  # Small numbers are class ids.
+    between_two_greys = len(solid) == 2 and all(
+        _is_grey(colour) and min(solid) < colour < max(solid) for colour in thin
+    )
+    return len(thin) > (1 if between_two_greys else _MAX_THIN_CLASSES)
 
 
 def _dominant(solid: Counter[Colour], masks: Sequence[RawMask]) -> list[Colour]:

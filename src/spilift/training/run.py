@@ -65,6 +65,8 @@ def train_recipe(
         *(recipe.system, len(dataset.train), trainer.acquisition),
         *(hardware["device"], hardware["precision"]),
     )
+    if dataset.classes:
+        log.info("Classes by id: %s", ", ".join(dataset.classes))
     with folder.claimed(recipe, overwrite):
         state = RunState(
             f"{dataset.checksum()}:{trainer.acquisition.fingerprint}:{hardware['device']}"
