@@ -3,6 +3,7 @@
 python benchmarks/captures.py orders | bar-target | large
 """
 
+import multiprocessing
 import os
 import sys
 import tempfile
@@ -87,7 +88,13 @@ def large() -> None:
     for name, (size, write) in cases.items():
         for count in (size // 10, size):
             with tempfile.TemporaryDirectory() as folder:
-                write(path := Path(folder, name), count)
+                # Written by another process: a child's peak memory starts at its parent's.
+                path = Path(folder, name)
+                writer = multiprocessing.get_context("fork").Process(
+                    target=write, args=(path, count)
+                )
+                writer.start()
+                writer.join()
                 run = python("-m", "spilift", "predict", "digits", path, "--out", folder)
                 file = path.stat().st_size / 2**20
             print(f"{name}, {count:,}: {run.seconds:.1f} s, {run.megabytes:.0f} MB", end="")

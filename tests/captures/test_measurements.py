@@ -137,6 +137,20 @@ def test_traces_are_cut_into_frames(saved, period, lead, cut_by):
     assert error_of(capture.values, TRUTH) < 0.02
 
 
+@pytest.mark.parametrize("period", [150.5, 700, 3000.3])
+@pytest.mark.parametrize("stated", [False, True])
+def test_long_noisy_frames_are_found(saved, period, stated):
+    trace, _ = oversample(levels(), period, lead=1.4, lag=0.02, noise=1e-3, idle=0.03)
+    capture = read_capture(saved(trace), Profile(period=period if stated else None))
+    assert len(capture.values) == 512
+    assert error_of(capture.values, TRUTH) < 0.02
+
+
+def test_many_captures_in_a_row_are_not_taken_for_frames(saved):
+    path = saved(np.concatenate([levels(seed=seed) for seed in range(70)]))
+    assert len(open_captures(path, expected=ACQUISITION)) == 70
+
+
 @pytest.mark.parametrize("kind", ["active low", "square", "toggling"])
 def test_any_kind_of_synch_marks_the_frames(saved, kind):
     trace, pulses = oversample(levels(), 20, lead=2, duty=0.5 if kind == "square" else 0.2)

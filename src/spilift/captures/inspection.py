@@ -122,6 +122,6 @@ def estimate_snr(capture: Capture) -> tuple[float | None, str | None]:
     noise, source = capture.noise, "pair sums"
     if not noise or noise < 1e-5 * ac.std():
         noise, source = spread(ac[-max(16, len(ac) // 4) :]), "last readings (a lower bound)"
-    if not noise:
+    if not noise > 1e-9 * ac.std():
         return None, None
-    return float(10 * np.log10(max(ac.var() / noise**2 - 1, 1e-3))), source
+    return float(10 * np.log10(max((ac.std() / noise) ** 2 - 1, 1e-3))), source

@@ -10,6 +10,8 @@ from spilift.errors import SpiliftError
 _CHUNK = 2**21
 _SHORTEST_PERIOD = 3
 _FEWEST_FRAMES = 16
+_AMPLE_PERIOD = 32
+_LONG_TRACE = 2**15
 _END_MARGIN = 0.1
 
 
@@ -22,12 +24,15 @@ def cut_trace(trace: np.ndarray, synch: np.ndarray | None, profile: Profile) -> 
         ]
     if profile.period == 1:
         return [trace]
-    period = profile.period or _recover_period(trace)
+    period = profile.period or _recover_any_period(trace)
     if period is None:
         return [trace]
     if len(trace) < 2 * period:
         raise SpiliftError(f"{len(trace)} samples hold no two frames of {period}. Check --period.")
-    period, phase = _lock(trace, period)
+    # Over a long frame, one step is lost among thousands of noisy samples until they are averaged.
+    factor = max(1, int(period // _AMPLE_PERIOD))
+    trace = _averaged(trace, factor)
+    period, phase = _lock(trace, period / factor)
     # A first frame counts if the recording began within its settling time.
     first = phase - period * np.floor(phase / period + max(profile.settle, 0.2))
     count = int((len(trace) - first) / period + 2 * _END_MARGIN + 0.1)
@@ -121,6 +126,20 @@ def _activity(part: np.ndarray) -> np.ndarray:
     return np.sqrt(np.abs(np.diff(part)))
 
 
+def _averaged(trace: np.ndarray, factor: int) -> np.ndarray:
+    if factor == 1:
+        return trace
+    return trace[: len(trace) // factor * factor].reshape(-1, factor).mean(axis=1, dtype=np.float64)
+
+
+def _recover_any_period(trace: np.ndarray) -> float | None:
+    """Looks at ever coarser scales, where a trace is long enough to have long frames."""
+    for factor in (1, 8, 64, 512, 4096, 32768) if len(trace) > _LONG_TRACE else (1,):
+        if period := _recover_period(_averaged(trace[: factor * _CHUNK // 4], factor)):
+            return period * factor
+    return None
+
+
 def _recover_period(trace: np.ndarray) -> float | None:
     """The period of the steps, if the trace is a staircase."""
     if len(trace) < _SHORTEST_PERIOD * _FEWEST_FRAMES * 2:
@@ -144,18 +163,25 @@ def _recover_period(trace: np.ndarray) -> float | None:
         peak = lowest + spectrum[lowest : lowest + 8].argmax()
         around = spectrum[int(0.7 * peak) : int(1.3 * peak) + 1]
         if spectrum[peak] > 6 * np.median(around[around > 0]):
-            period, phase = _lock(start, length / peak)
-            return period if _is_staircase(start, period, phase) else None
+            return _confirmed(start, *_lock(start, length / peak))
     return None
 
 
-def _is_staircase(trace: np.ndarray, period: float, phase: float) -> bool:
-    """Whether most frames, and not just a few large ones, change more at their start than later."""
+def _confirmed(trace: np.ndarray, period: float, phase: float) -> float | None:
+    """The period, or the multiple of it that has the steps; None if frames do not hold still."""
     starts = np.arange(phase, len(trace) - period - 1, period)[1:]
     before, middle, late = (
         trace[(starts + period * at).astype(np.intp)] for at in (-0.2, 0.5, 0.85)
     )
-    return bool(np.mean((middle - before) ** 2) > 4 * np.mean((late - middle) ** 2))
+    steps = (middle - before) ** 2
+    if not steps.mean() > 4 * np.mean((late - middle) ** 2):
+        return None
+    # A harmonic of the true line has steps at only every so many of its frames.
+    for multiple in range(min(16, len(steps) // 4), 1, -1):
+        *rest, busiest = sorted(steps[first::multiple].sum() for first in range(multiple))
+        if busiest > 10 * rest[-1]:
+            return period * multiple
+    return period
 
 
 def _lock(trace: np.ndarray, period: float) -> tuple[float, float]:
