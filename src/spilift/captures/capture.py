@@ -7,6 +7,9 @@ import numpy as np
 from spilift.errors import SpiliftError
 from spilift.optics import Acquisition
 
+LARGEST_READING = 1e60
+"""Beyond this or its inverse a number is no reading, and ratios and squares would overflow."""
+
 
 @dataclass(frozen=True)
 class Problem:

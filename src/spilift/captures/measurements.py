@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from spilift.captures.capture import Capture, Problem
+from spilift.captures.capture import LARGEST_READING, Capture, Problem
 from spilift.captures.findings import describe
 from spilift.captures.layouts import detect_layout
 from spilift.captures.pairs import from_pairs
@@ -30,9 +30,10 @@ def to_measurements(
     finite = np.isfinite(readings)
     if len(readings) < 2 or not finite.any():
         raise SpiliftError("It holds fewer than two usable readings. Check the recording.")
-    if not np.abs(readings[finite]).max() < 1e100:
+    if not np.abs(readings[finite]).max() < LARGEST_READING:
         raise SpiliftError("Its values are too large. Check --dtype and the byte order.")
     filled = np.where(finite, readings, np.median(readings[finite]))
+    filled[np.abs(filled) < 1 / LARGEST_READING] = 0
     if layout == "exact" or len(readings) < 8:
         capture = Capture(filled, finite, "differences", readings)
     else:

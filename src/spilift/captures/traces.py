@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from spilift.captures.capture import LARGEST_READING
 from spilift.captures.profile import Profile
 from spilift.errors import SpiliftError
 
@@ -57,14 +58,10 @@ def _levels(trace: np.ndarray, starts: np.ndarray, period: float, settle: float)
 
 
 def _chunks(values: np.ndarray, length: int = _CHUNK) -> Iterator[tuple[int, np.ndarray]]:
-    """Float chunks that overlap by one sample, with their offsets."""
+    """Float chunks that overlap by one sample, with their offsets. Unusable samples become 0."""
     for start in range(0, len(values) - 1, length):
-        yield (
-            start,
-            np.nan_to_num(
-                values[start : start + length + 1].astype(np.float64), posinf=0, neginf=0
-            ),
-        )
+        part = values[start : start + length + 1].astype(np.float64)
+        yield start, np.where(np.abs(part) < LARGEST_READING, part, 0)
 
 
 def _frame_edges(trace: np.ndarray, synch: np.ndarray) -> np.ndarray:
@@ -209,6 +206,8 @@ def _lock(trace: np.ndarray, period: float) -> tuple[float, float]:
 
 def _without_idle(levels: np.ndarray) -> np.ndarray:
     """Drop the dark stretches before the all-on frame and after the last lit one."""
+    if not np.isfinite(levels).any():
+        return levels
     light = levels * np.sign(np.nanmedian(levels) or 1)
     floor, peak = np.nanmin(light), np.nanmax(light)
     lit = np.flatnonzero(light > floor + 0.12 * (peak - floor))

@@ -99,7 +99,7 @@ class _Table:
         check_value_count(len(self._values))
 
     def _add_block(self, lines: list[str]) -> bool:
-        if self._interruption or self._in_lvm_header or not any(lines):
+        if self._interruption or self._in_lvm_header or not any(map(str.strip, lines)):
             return False
         if max(map(len, lines)) > _LONG_LINE or self._dialect.delimiter == self._dialect.decimal:
             return False
