@@ -128,8 +128,10 @@ def open_captures(
             layout, runs = layout or signal.layout, list(signal.rows)
             stated = profile.period is not None or signal.synch is not None
             # Rows of one table are alike, so the first tells whether they are traces.
-            if stated or len(cut_trace(runs[0], None, profile)[0]) < len(runs[0]):
-                runs = [run for row in runs for run in cut_trace(row, signal.synch, profile)]
+            cuts = (cut_trace(row, signal.synch, profile) for row in signal.rows)
+            first = next(cuts)
+            if stated or len(first[0]) < len(runs[0]):
+                runs = first + [run for cut in cuts for run in cut]
                 oversampling = signal.rows.size / max(1, sum(map(len, runs)))
             if len(runs) == 1 or profile.frames:
                 runs = [part for run in runs for part in _repeats(run, profile.frames, expected)]

@@ -11,7 +11,6 @@ from torch import nn
 from spilift.errors import SpiliftError
 from spilift.networks.fast_layers import use_fast_layers
 
-DEVICES = ("auto", "cpu", "cuda", "mps")
 PRECISIONS: dict[str, Any] = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
 
 
