@@ -29,7 +29,7 @@ def plain(recipe: Recipe) -> float:
     batches = Batches(recipe, DATASET, ACQUISITION, network.front, torch.device("cpu"))
 
     def step(steps: count) -> None:
-        batch = batches[next(steps)]
+        batch = batches.at(next(steps))
         logits, image = network(batch.inputs, with_auxiliary=True)
         loss = segmentation_loss(logits, batch.targets, recipe.dice_weight)
         if image is not None:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import write_folder
+from support import RELEASED, write_folder
 
 import spilift
 
@@ -39,8 +39,9 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def digits():
-    return spilift.load("digits")
+def radial_digits():
+    """A model that needs all of its 512 Hadamard rows."""
+    return spilift.load(RELEASED / "digits.onnx")
 
 
 @pytest.fixture(scope="session")

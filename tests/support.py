@@ -1,11 +1,14 @@
 """Scenes, and the things that benches do to their readings."""
 
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
 
 from spilift.datasets import read_scene
 from spilift.runtime.model import BUNDLED_FOLDER
 
+RELEASED = Path(__file__).parent / "stored" / "0.1.0"
 DIGIT_FILES = sorted(BUNDLED_FOLDER.glob("digit-*.png"))
 
 

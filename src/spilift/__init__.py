@@ -14,7 +14,7 @@ from spilift.errors import SpiliftError, import_extra
 if TYPE_CHECKING:
     from spilift.bench import export_frames
     from spilift.captures import Profile, inspect_capture, read_capture, save_capture
-    from spilift.optics import Acquisition
+    from spilift.optics import Acquisition, Faults
     from spilift.runtime import Model, load
     from spilift.runtime.evaluation import evaluate, simulate
     from spilift.runtime.segmenting import segment_file
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Acquisition",
+    "Faults",
     "Model",
     "Profile",
     "SpiliftError",
@@ -39,6 +40,7 @@ __all__ = [
 
 _HOMES = {
     "Acquisition": "optics",
+    "Faults": "optics",
     "Model": "runtime",
     "Profile": "captures",
     "evaluate": "runtime.evaluation",

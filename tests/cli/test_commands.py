@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import DIGIT_FILES, digit, disc, frame_levels, iou, write_folder
+from support import DIGIT_FILES, RELEASED, digit, disc, frame_levels, iou, write_folder
 
+import spilift
 from spilift import Acquisition
 from spilift.cli import app, main
+
+RADIAL = RELEASED / "digits.onnx"
 
 
 @pytest.fixture
@@ -47,6 +50,12 @@ def test_from_a_folder_to_a_mask(run, folder):
 
     Image.fromarray(disc(99)[0]).save("new.png")
     run("simulate run new.png --out new.mat --snr 30")
+    printed = run("predict run new.mat --out masks --probabilities")
+    assert "(64 measurements, expected IoU 0." in printed
+    assert np.array_equal(
+        np.load("masks/new.probabilities.npy").argmax(0), picture("masks/new.png")
+    )
+    assert run("predict run new.mat --measurements 20 --json")[0]["used"] == 20
     run("predict run new.mat --out masks")
     assert Image.open("masks/new.png").mode == "P"
     assert set(np.unique(picture("masks/new.png"))) == {0, 1}
@@ -57,7 +66,8 @@ def test_info_counts_the_papers_parameters(run):
     assert run("info stsf --json")["parameters"] == 36_847_970
 
 
-def test_one_bad_file_loses_no_other_mask_and_stems_do_not_collide(run, digits):
+def test_one_bad_file_loses_no_other_mask_and_stems_do_not_collide(run):
+    digits = spilift.load("digits")
     for name, index in (("a/x.npy", 0), ("b/X.txt", 1), ("x-2.csv", 0)):
         run(f"simulate digits --out {name}", DIGIT_FILES[index])
     run("simulate digits --out two.npz", *DIGIT_FILES)
@@ -81,9 +91,9 @@ def test_inspect_saves_a_profile_that_predict_and_reconstruct_use(run):
     assert picture("p.png").shape[1] > 1000
     assert "light fell by 20%" in run("inspect $_$.txt")
 
-    assert "--patterns zigzag --size 64" in run("predict digits $_$.txt --out m", status=2)
+    assert "--patterns zigzag --size 64" in run("predict --out m", RADIAL, "$_$.txt", status=2)
     assert not Path("m").exists()
-    run("predict digits $_$.txt --profile b.toml --out m")
+    run("predict --profile b.toml --out m", RADIAL, "$_$.txt")
     assert iou(picture("m/$_$.png"), digit() > 0.1) > 0.75
     for method in ("backprojection", "admm"):
         run(f"reconstruct $_$.txt --profile b.toml --out r.png --method {method}")
@@ -106,7 +116,8 @@ def test_patterns_reports_its_manifest(run):
         ("train shapes --out run --patterns spiral", "neither a fixed order"),
         ("train shapes --out run --train-snr loud", "train_snr"),
         ("train shapes --out run --device tpu", "no 'tpu' device"),
-        ("evaluate digits shapes --measurements 600", "reads 512"),
+        ("evaluate digits shapes --measurements 600", "reads 16 to 512"),
+        ("evaluate digits shapes --faults drift=30", "drift must lie"),
         ("simulate digits c.png --out c.npy", "c.png"),
         ("inspect '\x1b[2Jc.txt'", "\\x1b[2Jc.txt"),
     ],

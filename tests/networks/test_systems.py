@@ -17,7 +17,9 @@ from spilift.training.export import export_model
 from spilift.training.hardware import make_fabric
 from spilift.training.trainer import Trainer
 
-VARIANTS = [(system, lift) for system in SYSTEMS for lift in LIFTS.get(system, [None])]
+VARIANTS = [
+    (system, lift) for system in SYSTEMS for lift in LIFTS.get(system, [None]) if lift != "auto"
+]
 
 
 def count(system, classes=2, measurements=512, lift=None):
@@ -102,7 +104,7 @@ def test_contract(system, lift, tmp_path):
     dataset = Dataset("boxes", split, split, split, () if probe else ("ground", "box"))
     settings = {"size": 32, "width": 1 / 16, "augmentation": "none", "train_snr": None}
     if system in ("compact", "stsf", "spifs"):
-        settings["auxiliary"] = "fixed"
+        settings |= {"auxiliary": "fixed", "subsets": False, "faults": 0}
     rate = 1e-3 if probe else 3e-3 if system == "stsf" else 1e-2
     recipe = make_recipe("boxes", system=system, lift=lift, learning_rate=rate, **settings)
     # Without DC, min-max scaling does not bury the signal, and a few steps are enough.

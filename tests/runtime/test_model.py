@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from support import DIGIT_FILES, digit, disc, iou, scene
+from support import DIGIT_FILES, RELEASED, digit, disc, iou, scene
 
 import spilift
 from spilift import SpiliftError
@@ -10,28 +10,28 @@ from spilift.runtime import BUNDLED
 from spilift.runtime.model import BUNDLED_FOLDER
 from spilift.training import make_recipe
 
-DIGITS_FILE = BUNDLED_FOLDER / "digits.onnx"
+DIGITS_FILE = RELEASED / "digits.onnx"
 
 
 @pytest.fixture(scope="module")
-def readings(digits):
-    return digits.acquisition.matrix() @ digit().ravel()
+def readings(radial_digits):
+    return radial_digits.acquisition.matrix() @ digit().ravel()
 
 
-def test_a_digit_is_segmented_from_the_dense_matrixs_readings(digits, readings):
+def test_a_digit_is_segmented_from_the_dense_matrixs_readings(radial_digits, readings):
     from PIL import Image
 
     truth = Image.fromarray(np.asarray(Image.open(DIGIT_FILES[0])) > 0).resize((128, 128))
-    mask = digits.predict(readings)
+    mask = radial_digits.predict(readings)
     assert (mask.shape, mask.dtype) == ((128, 128), np.uint8)
     assert iou(mask, np.asarray(truth)) > 0.88
 
 
 @pytest.mark.parametrize("gain", [1e-300, 1e-12, 3.7, 1e25])
-def test_gain_and_dc_do_not_matter(digits, readings, gain):
+def test_gain_and_dc_do_not_matter(radial_digits, readings, gain):
     scaled = gain * readings
     scaled[0] *= 0.3
-    assert np.mean(digits.predict(scaled) != digits.predict(readings)) < 2e-4
+    assert np.mean(radial_digits.predict(scaled) != radial_digits.predict(readings)) < 2e-4
 
 
 @pytest.mark.parametrize("count", [0, 1, 9, 70])
@@ -44,9 +44,11 @@ def test_a_batch_gives_each_captures_own_mask(shapes, count):
     assert np.count_nonzero(masks != singles[chosen]) <= count
 
 
-def test_lists_and_integers_are_readings_too(digits, readings):
+def test_lists_and_integers_are_readings_too(radial_digits, readings):
     counts = np.round(readings * 10).astype(np.int16)
-    np.testing.assert_array_equal(digits.predict(counts), digits.predict(counts.tolist()))
+    np.testing.assert_array_equal(
+        radial_digits.predict(counts), radial_digits.predict(counts.tolist())
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,9 +67,9 @@ def test_lists_and_integers_are_readings_too(digits, readings):
         (lambda r: [r, r[:5]], "differ in length"),
     ],
 )
-def test_bad_readings_give_no_mask(digits, readings, spoil, message):
+def test_bad_readings_give_no_mask(radial_digits, readings, spoil, message):
     with pytest.raises(SpiliftError, match=message):
-        digits.predict(spoil(readings))
+        radial_digits.predict(spoil(readings))
 
 
 def test_shapes_reads_prefixes_and_scattered_subsets(shapes):
@@ -98,17 +100,17 @@ def test_a_damaged_model_is_refused(tmp_path, spoil):
 
 def test_a_newer_format_is_refused(tmp_path):
     model = onnx.load(DIGITS_FILE)
-    next(e for e in model.metadata_props if e.key == "spilift.format_version").value = "2"
+    next(e for e in model.metadata_props if e.key == "spilift.format_version").value = "3"
     onnx.save(model, tmp_path / "m.onnx")
-    with pytest.raises(SpiliftError, match=r"version 2, newer.*Upgrade"):
+    with pytest.raises(SpiliftError, match=r"version 3, newer.*Upgrade"):
         spilift.load(tmp_path / "m.onnx")
 
 
-def test_the_file_runs_in_onnx_runtime_alone(digits, readings):
+def test_the_file_runs_in_onnx_runtime_alone(radial_digits, readings):
     onnx.checker.check_model(DIGITS_FILE)
     session = onnxruntime.InferenceSession(DIGITS_FILE)
     (masks,) = session.run(["mask"], {"readings": readings[None].astype(np.float32)})
-    np.testing.assert_array_equal(masks[0], digits.predict(readings))
+    np.testing.assert_array_equal(masks[0], radial_digits.predict(readings))
 
 
 @pytest.mark.parametrize("name", BUNDLED)

@@ -21,8 +21,8 @@ def segment(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def direct(digits):
-    return digits.predict(digits.acquisition.measure(digit()))
+def direct(radial_digits):
+    return radial_digits.predict(radial_digits.acquisition.measure(digit()))
 
 
 @pytest.mark.parametrize(
@@ -34,15 +34,17 @@ def direct(digits):
         ("cake-cutting", 256, 3000),
     ],
 )
-def test_other_orders_and_sizes_are_matched_by_pattern(digits, direct, segment, order, side, count):
+def test_other_orders_and_sizes_are_matched_by_pattern(
+    radial_digits, direct, segment, order, side, count
+):
     image = digit().repeat(2, 0).repeat(2, 1).reshape(side, 256 // side, side, -1).mean((1, 3))
     readings = Acquisition.named(order, side, count).measure(image)
-    assert iou(segment(digits, readings, patterns=order, size=side).mask, direct) > 0.999
+    assert iou(segment(radial_digits, readings, patterns=order, size=side).mask, direct) > 0.999
 
 
-def test_a_longer_capture_in_the_models_order_needs_no_options(digits, direct, segment):
-    readings = Acquisition.named(digits.acquisition.order, 128, 1024).measure(digit())
-    assert iou(segment(digits, readings).mask, direct) > 0.999
+def test_a_longer_capture_in_the_models_order_needs_no_options(radial_digits, direct, segment):
+    readings = Acquisition.named(radial_digits.acquisition.order, 128, 1024).measure(digit())
+    assert iou(segment(radial_digits, readings).mask, direct) > 0.999
 
 
 @pytest.mark.parametrize(
@@ -56,36 +58,36 @@ def test_a_longer_capture_in_the_models_order_needs_no_options(digits, direct, s
     ],
 )
 def test_orientation_is_undone_before_the_model(
-    digits, direct, segment, options, as_the_bench_sees_it
+    radial_digits, direct, segment, options, as_the_bench_sees_it
 ):
-    readings = digits.acquisition.measure(as_the_bench_sees_it(digit()))
-    result = segment(digits, readings, **options)
+    readings = radial_digits.acquisition.measure(as_the_bench_sees_it(digit()))
+    result = segment(radial_digits, readings, **options)
     # Transposing moves two of the last patterns out of the model's set.
     assert (result.used, bool(result.notes)) in ((512, False), (510, True))
     assert iou(result.mask, direct) > (0.999 if result.used == 512 else 0.98)
 
 
-def test_a_grid_of_coefficients_is_read(digits, direct, segment):
+def test_a_grid_of_coefficients_is_read(radial_digits, direct, segment):
     walsh = hadamard(128)
     walsh = walsh[np.argsort((np.diff(walsh) != 0).sum(axis=1))]
     grid = np.zeros((64, 64))
     grid[:30, :30] = (walsh @ digit() @ walsh.T)[:30, :30]
-    assert iou(segment(digits, grid).mask, direct) > 0.999
+    assert iou(segment(radial_digits, grid).mask, direct) > 0.999
     grid[20:] = 0
     with pytest.raises(SpiliftError, match="needs all"):
-        segment(digits, grid)
+        segment(radial_digits, grid)
 
 
-def test_missing_patterns_never_pass_silently(digits, shapes, segment):
+def test_missing_patterns_never_pass_silently(radial_digits, shapes, segment):
     readings = Acquisition.named("zigzag", 128, 512).measure(digit())
     with pytest.raises(SpiliftError, match=r"give 4\d\d of the model's 512"):
-        segment(digits, readings, patterns="zigzag")
+        segment(radial_digits, readings, patterns="zigzag")
     result = segment(shapes, readings)
     assert result.used == 512
     assert "512 of the model's" in result.notes[0]
 
 
-def test_a_dropout_is_left_out_or_refused(digits, shapes, segment):
+def test_a_dropout_is_left_out_or_refused(radial_digits, shapes, segment):
     def dropped(model):
         levels = frame_levels(model.acquisition, digit(), dark=0.02, noise=1e-4)
         levels[300:308] = 0.02
@@ -93,29 +95,31 @@ def test_a_dropout_is_left_out_or_refused(digits, shapes, segment):
 
     assert segment(shapes, dropped(shapes)).used == shapes.acquisition.measurements - 4
     with pytest.raises(SpiliftError, match="dropout at readings 300-307"):
-        segment(digits, dropped(digits))
+        segment(radial_digits, dropped(radial_digits))
 
 
-def test_a_saturated_or_absent_dc_reading_costs_nothing(digits, direct, segment, tmp_path):
-    levels = frame_levels(digits.acquisition, 1 + digit(), noise=1e-6)
-    result = segment(digits, np.minimum(levels, 0.6))
+def test_a_saturated_or_absent_dc_reading_costs_nothing(radial_digits, direct, segment, tmp_path):
+    levels = frame_levels(radial_digits.acquisition, 1 + digit(), noise=1e-6)
+    result = segment(radial_digits, np.minimum(levels, 0.6))
     assert iou(result.mask, direct) > 0.99
     assert "Saturation at readings 0 " in result.notes[0]
-    np.savetxt(tmp_path / "rows.txt", digits.acquisition.rows[1:], "%d")
+    np.savetxt(tmp_path / "rows.txt", radial_digits.acquisition.rows[1:], "%d")
     result = segment(
-        digits, digits.acquisition.measure(digit())[1:], patterns=str(tmp_path / "rows.txt")
+        radial_digits,
+        radial_digits.acquisition.measure(digit())[1:],
+        patterns=str(tmp_path / "rows.txt"),
     )
     assert (iou(result.mask, direct), result.used) == (1, 511)
 
 
-def test_a_capture_that_carries_other_patterns_is_refused(digits, shapes, tmp_path):
+def test_a_capture_that_carries_other_patterns_is_refused(radial_digits, shapes, tmp_path):
     natural = Acquisition.named("natural", 128, 512)
     spilift.save_capture(tmp_path / "c.csv", natural.measure(digit()), natural)
-    for model in (digits, shapes):
+    for model in (radial_digits, shapes):
         with pytest.raises(SpiliftError, match="512 natural patterns"):
             spilift.segment_file(model, tmp_path / "c.csv")
     with pytest.raises(SpiliftError, match="Drop --patterns"):
-        spilift.segment_file(digits, tmp_path / "c.csv", Profile(patterns="radial"))
+        spilift.segment_file(radial_digits, tmp_path / "c.csv", Profile(patterns="radial"))
 
 
 @pytest.mark.parametrize(
@@ -134,25 +138,28 @@ def test_a_capture_that_carries_other_patterns_is_refused(digits, shapes, tmp_pa
         (lambda r: np.resize(r, 20001), "more than"),
     ],
 )
-def test_an_unsound_capture_gets_an_explanation_and_no_mask(digits, segment, make, message):
+def test_an_unsound_capture_gets_an_explanation_and_no_mask(radial_digits, segment, make, message):
     with pytest.raises(SpiliftError, match=message):
-        segment(digits, make(digits.acquisition.measure(digit())))
+        segment(radial_digits, make(radial_digits.acquisition.measure(digit())))
 
 
-def test_captures_in_a_row_are_parted(digits, tmp_path):
+def test_captures_in_a_row_are_parted(radial_digits, tmp_path):
     images = [digit(0), digit(1), scene()]
     np.save(
-        tmp_path / "c.npy", np.concatenate([frame_levels(digits.acquisition, i) for i in images])
+        tmp_path / "c.npy",
+        np.concatenate([frame_levels(radial_digits.acquisition, i) for i in images]),
     )
-    results = spilift.segment_file(digits, tmp_path / "c.npy")
+    results = spilift.segment_file(radial_digits, tmp_path / "c.npy")
     for image, result in zip(images, results, strict=True):
-        assert iou(result.mask, digits.predict(digits.acquisition.measure(image))) > 0.99
+        assert (
+            iou(result.mask, radial_digits.predict(radial_digits.acquisition.measure(image))) > 0.99
+        )
 
 
 @pytest.mark.parametrize("name", ["ala1_181125", "coliseo1_201125", "usaf1_271125"])
-def test_a_real_capture_in_another_order_gets_that_order_named(real_data, digits, name):
+def test_a_real_capture_in_another_order_gets_that_order_named(real_data, radial_digits, name):
     with pytest.raises(SpiliftError, match="--patterns zigzag --size 64"):
-        spilift.segment_file(digits, real_data / "captures" / f"{name}.txt")
+        spilift.segment_file(radial_digits, real_data / "captures" / f"{name}.txt")
 
 
 @pytest.mark.parametrize(("count", "back_projection"), [(512, 0.67), (1024, 0.80)])

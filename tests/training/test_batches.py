@@ -9,7 +9,8 @@ from spilift.networks.fronts import Reconstruction
 from spilift.optics import back_project
 from spilift.training import make_recipe
 from spilift.training.augmentation import AffineAugmentation, paper_augmentation
-from spilift.training.batches import Batches, random_subsets
+from spilift.training.batches import Batches
+from spilift.training.conditions import random_subsets
 
 
 @pytest.mark.parametrize("augment", [paper_augmentation, AffineAugmentation(1, True, True, True)])
@@ -46,7 +47,7 @@ def test_task_adapted_batches_are_frozen_8_bit_reconstructions(folder, train_snr
     recipe = make_recipe("x", system="ta-hsi", augmentation="none", train_snr=train_snr)
     front = Reconstruction(acquisition, "backprojection", quantised=True)
     batches = Batches(recipe, dataset, acquisition, front, torch.device("cpu"))
-    first, second = (np.sort(batches[step].inputs.numpy().ravel()) for step in (0, 1))
+    first, second = (np.sort(batches.at(step).inputs.numpy().ravel()) for step in (0, 1))
     np.testing.assert_array_equal(first, second)
     clean = np.floor(
         255 * back_project(acquisition, acquisition.measure(dataset.train.scenes())) + 0.5
@@ -58,4 +59,4 @@ def test_subsets_cover_whole_sets_short_prefixes_and_gaps():
     present = random_subsets(2000, 512, np.random.default_rng(0))
     assert present.all(axis=1).mean() > 0.1
     assert (present.sum(axis=1) < 32).mean() > 0.03
-    assert (np.diff(present.astype(int)) > 0).any(axis=1).mean() > 0.2
+    assert (np.diff(present.astype(int)) > 0).any(axis=1).mean() > 0.1

@@ -28,7 +28,7 @@ def test_segmentation_loss_is_half_dice_and_half_cross_entropy(outputs):
         / (shares[:, k].sum() + truth[:, k].sum() + 1e-6)
         for k in range(outputs)
     ]
-    loss = segmentation_loss(torch.tensor(logits), torch.tensor(truth), dice_weight=0.5)
+    loss = segmentation_loss(torch.tensor(logits), torch.tensor(truth[:, -2:]), dice_weight=0.5)
     assert loss.item() == pytest.approx(0.5 * (1 - np.mean(dice)) + 0.5 * entropy)
 
 

@@ -51,7 +51,7 @@ def test_a_run_learns_and_leaves_its_records(folder, tmp_path):
     assert scores["foreground_miou"] > 0.8 > scores["constant_mask"]["foreground_miou"]
 
     history = json.loads((tmp_path / "history.json").read_text())
-    best = max(record["foreground_miou"] for record in history)
+    best = max(history, key=lambda record: record["mixed_miou"])["foreground_miou"]
     assert model.card.scores["foreground_miou"] == best
     exported = spilift.evaluate(model, folder, split="val")["foreground_miou"]
     assert exported == pytest.approx(best, abs=0.003)
@@ -68,7 +68,7 @@ def test_the_best_checkpoint_is_kept_and_not_the_last(folder, tmp_path, monkeypa
 
     def validate(trainer):
         weights.append(trainer.weights())
-        return {"foreground_miou": next(scores)}
+        return {"mixed_miou": next(scores)}
 
     monkeypatch.setattr(loop.Trainer, "validate", validate)
     assert spilift.train(folder, tmp_path, steps=10, **SMALL).card.training["kept_step"] == 2
@@ -76,7 +76,11 @@ def test_the_best_checkpoint_is_kept_and_not_the_last(folder, tmp_path, monkeypa
     assert all(torch.equal(kept[name], weights[1][name]) for name in kept)
 
 
-@pytest.mark.parametrize("settings", [{}, {"system": "stsf", "width": 1 / 8}], ids=str)
+@pytest.mark.parametrize(
+    "settings",
+    [{"patterns": "radial"}, {"patterns": "learned"}, {"system": "stsf", "width": 1 / 8}],
+    ids=str,
+)
 def test_a_resumed_run_equals_an_unbroken_one(folder, tmp_path, interrupt, settings):
     recipe = make_recipe(str(folder), steps=10, **SMALL | settings)
     interrupt(recipe, tmp_path / "broken")
@@ -92,6 +96,10 @@ def test_a_resumed_run_equals_an_unbroken_one(folder, tmp_path, interrupt, setti
         for run in ("broken", "whole")
     )
     assert broken == whole
+    assert (
+        spilift.load(tmp_path / "broken").acquisition
+        == spilift.load(tmp_path / "whole").acquisition
+    )
 
 
 def test_another_seed_gives_another_model(folder, tmp_path):

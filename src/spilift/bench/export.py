@@ -11,11 +11,12 @@ import numpy as np
 from PIL import Image
 
 from spilift.bench.frames import Dmd, Frames
+from spilift.captures import Profile
 from spilift.errors import SpiliftError
 from spilift.files import PathLike, atomic, write_text
 from spilift.optics import Acquisition
 
-MANIFEST_VERSION = 1
+MANIFEST_VERSION = 2
 _MANIFEST = "manifest.json"
 _MAT_LIMIT = 2**31
 _ON = np.uint8(255)
@@ -66,13 +67,19 @@ FRAME_FORMATS: dict[str, tuple[Callable[[Path, Frames], None], str]] = {
 
 
 def export_frames(
-    acquisition: Acquisition, out: PathLike, dmd: str = "dlp7000", kind: str | None = None
+    acquisition: Acquisition,
+    out: PathLike,
+    dmd: str = "dlp7000",
+    kind: str | None = None,
+    profile: Profile | None = None,
 ) -> dict[str, Any]:
     """Write the frames and return their manifest.
 
-    `kind` is one of FRAME_FORMATS: by default `out`'s suffix, or a folder of PNGs.
+    `kind` is one of FRAME_FORMATS: by default `out`'s suffix, or a folder of PNGs. The frames
+    undo the `profile`'s orientation, so that their captures need none.
     """
-    path, frames = Path(out), Frames(acquisition, Dmd.parse(dmd))
+    path = Path(out)
+    frames = Frames(acquisition, Dmd.parse(dmd), profile.orientation if profile else [])
     suffix = path.suffix.lower().lstrip(".")
     kind = kind or (suffix if suffix in FRAME_FORMATS else "png")
     if kind not in FRAME_FORMATS:
@@ -93,6 +100,7 @@ def export_frames(
         "scale": frames.scale,
         "top": frames.corner[0],
         "left": frames.corner[1],
+        "orientation": frames.orientation,
         "acquisition": acquisition.to_record(),
     }
     text = json.dumps(manifest) + "\n"

@@ -1,12 +1,13 @@
 """An acquisition as the binary frames that a DMD shows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from spilift.captures.matching import oriented
 from spilift.errors import SpiliftError
 from spilift.optics import Acquisition
 
@@ -39,6 +40,8 @@ class Frames:
 
     acquisition: Acquisition
     dmd: Dmd
+    orientation: Sequence[str] = ()
+    """The steps that would set this bench's scene upright. The frames undo them in advance."""
 
     def __post_init__(self) -> None:
         if self.scale < 1:
@@ -69,8 +72,8 @@ class Frames:
         """(height, width) booleans, True where a mirror is on."""
         (top, left), span = self.corner, self.scale * self.acquisition.side
         for index in range(self.acquisition.measurements):
-            pattern = self.acquisition.take(slice(index, index + 1)).matrix()
-            on = pattern.reshape(self.acquisition.size) > 0
+            pattern = self.acquisition.take(slice(index, index + 1)).coarse(self.acquisition.side)
+            on = oriented(pattern[0] > 0, reversed(self.orientation))
             mirrors = on.repeat(self.scale, axis=1).repeat(self.scale, axis=0)
             for half in (mirrors, ~mirrors):
                 frame = np.zeros(self.shape[1:], bool)

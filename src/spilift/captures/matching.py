@@ -1,5 +1,6 @@
 """Giving a model its own patterns out of a capture: by what they are, and not by position."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -28,18 +29,21 @@ def identify(capture: Capture, expected: Acquisition, profile: Profile) -> Acqui
     return expected.first(count)
 
 
+def oriented(pictures: np.ndarray, steps: Iterable[str]) -> np.ndarray:
+    """(..., H, W) pictures after the steps of a profile's `orientation`."""
+    for step in steps:
+        flipped = np.flip(pictures, -2 if step == "vertical" else -1)
+        pictures = pictures.mT if step == "transpose" else flipped
+    return pictures
+
+
 def upright(capture: Capture, profile: Profile) -> Capture:
     """The capture of the scene transposed, then flipped, then turned counter-clockwise."""
-    acquisition, turns = capture.patterns, profile.turn // 90 % 4
-    steps = ["transpose"] * profile.transpose + [profile.flip] * (profile.flip is not None)
-    steps += ["transpose", "vertical"] * turns
+    acquisition, steps = capture.patterns, profile.orientation
     if not steps:
         return capture
     if acquisition.rows is None:
-        patterns = acquisition.matrix().reshape(-1, *acquisition.size)
-        for step in steps:
-            flipped = np.flip(patterns, 1 if step == "vertical" else 2)
-            patterns = patterns.mT if step == "transpose" else flipped
+        patterns = oriented(acquisition.coarse(acquisition.side), steps)
         return replace(capture, acquisition=Acquisition.from_patterns(patterns))
     (ky, kx), values = sequencies_of(acquisition.rows, acquisition.side), capture.values
     for step in steps:
@@ -61,8 +65,10 @@ def _sequency_keys(acquisition: Acquisition) -> np.ndarray:
 
 def _positions(held: Acquisition, wanted: Acquisition) -> np.ndarray:
     """Where each wanted pattern is among those held, or -1."""
-    if held == wanted:
-        return np.arange(wanted.measurements)
+    shared = min(held.measurements, wanted.measurements)
+    if held.first(shared) == wanted.first(shared):
+        positions = np.arange(wanted.measurements)
+        return np.where(positions < shared, positions, -1)
     if held.rows is not None and wanted.rows is not None:
         held_keys, wanted_keys = _sequency_keys(held).tolist(), _sequency_keys(wanted).tolist()
     else:
@@ -73,17 +79,10 @@ def _positions(held: Acquisition, wanted: Acquisition) -> np.ndarray:
     return np.array([position.get(key, -1) for key in wanted_keys])
 
 
-def _pixel_keys(acquisition: Acquisition, side: int) -> list[bytes]:
+def _pixel_keys(acquisition: Acquisition, side: int) -> list[int]:
     """Patterns at a common size. One with finer detail keeps sums that match no ±1 pattern."""
-    cell = acquisition.side // side
-    return [
-        acquisition.take(slice(i, i + 1))
-        .matrix()
-        .reshape(side, cell, side, cell)
-        .mean((1, 3))
-        .tobytes()
-        for i in range(acquisition.measurements)
-    ]
+    patterns = (acquisition.take(slice(i, i + 1)) for i in range(acquisition.measurements))
+    return [hash((pattern.coarse(side) + 0.0).tobytes()) for pattern in patterns]
 
 
 def match(capture: Capture, wanted: Acquisition) -> tuple[np.ndarray, np.ndarray]:

@@ -59,7 +59,7 @@ def _corrected(
 ) -> Capture:
     dc_first = patterns is None or not patterns.is_ac[0]
     # Only balanced patterns, as Hadamard rows are, give differences that scatter about zero.
-    balanced = patterns is None or patterns.rows is not None
+    balanced = patterns is None or patterns.is_balanced
     if layout is None and (layout := detect_layout(readings)) == "positive" and not balanced:
         raise SpiliftError(
             "With these patterns, its readings may be differences or positive frames. Say which "

@@ -29,7 +29,7 @@ def resolve_patterns(name: str, size: int) -> Acquisition:
         raise SpiliftError(
             f"'{name}' is neither a fixed order nor a file. Use one of {', '.join(FIXED_ORDERS)}, "
             "a file of row indices or of patterns, or a manifest from `spilift patterns`. "
-            "Training also takes variance."
+            "Training also takes auto, learned and variance."
         )
     try:
         return _from_file(path.resolve(), path.stat().st_mtime_ns, size)

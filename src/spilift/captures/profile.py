@@ -55,6 +55,12 @@ class Profile:
         if broken := [rule for rule, holds in rules.items() if not holds]:
             raise SpiliftError(f"The bench options are not valid: {'; '.join(broken)}.")
 
+    @property
+    def orientation(self) -> list[str]:
+        """The steps that set the scene upright: "transpose", or the direction of a flip."""
+        steps = ["transpose"] * self.transpose + ([self.flip] if self.flip else [])
+        return steps + ["transpose", "vertical"] * (self.turn // 90 % 4)
+
     @classmethod
     def load(cls, path: PathLike) -> Self:
         # Imported late, so that predicting without a profile starts sooner.

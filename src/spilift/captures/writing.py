@@ -12,7 +12,7 @@ from spilift.errors import SpiliftError
 from spilift.files import PathLike, atomic
 from spilift.optics import Acquisition
 
-CAPTURE_VERSION = 1
+CAPTURE_VERSION = 2
 
 
 def _npy(file: BinaryIO, readings: np.ndarray, record: str) -> None:

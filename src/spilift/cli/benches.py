@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
@@ -26,6 +26,9 @@ def predict(
     out: Annotated[Path, Option(metavar="DIR", help="Gets <stem>.png for each.")] = Path("masks"),
     measurements: First = None,
     force: Annotated[bool, Option("--force", help="Skip the check of order and noise.")] = False,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Also save <stem>.probabilities.npy.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Turn captures into masks: palette PNGs whose values are class ids."""
@@ -33,7 +36,7 @@ def predict(
 
     records, failed = [], False
     for outcome in segment_to_folder(
-        spilift.load(model), captures, out, profile, measurements, force
+        spilift.load(model), captures, out, profile, measurements, force, probabilities
     ):
         for note in outcome.notes:
             tell(f"{outcome.capture}: {note}")
@@ -43,7 +46,9 @@ def predict(
         if as_json:
             records.append(vars(outcome))
         elif outcome.mask is not None:
-            say(f"{outcome.capture} -> {outcome.mask} ({outcome.used} measurements)")
+            expected = outcome.expected_iou
+            sureness = "" if expected is None else f", expected IoU {expected:.2f}"
+            say(f"{outcome.capture} -> {outcome.mask} ({outcome.used} measurements{sureness})")
     if as_json:
         print(json.dumps(records))
     if failed:
@@ -109,10 +114,18 @@ def patterns(
         str | None, Option("--format", help="png, bmp, bin, npy or mat; by default from PATH.")
     ] = None,
     measurements: First = None,
+    transpose: Annotated[
+        bool, Option("--transpose", help="For a bench whose scenes need transposing.")
+    ] = False,
+    flip: Annotated[
+        Literal["horizontal", "vertical"] | None, Option(help="And then mirroring.")
+    ] = None,
+    turn: Annotated[int, Option(help="And then turning counter-clockwise, in degrees.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Write a model's frames for the DMD, with their manifest."""
     acquisition = spilift.load(model).first_patterns(measurements)
-    manifest = spilift.export_frames(acquisition, out, dmd, kind)
+    profile = spilift.Profile(transpose=transpose, flip=flip, turn=turn)
+    manifest = spilift.export_frames(acquisition, out, dmd, kind, profile)
     summary = {"path": str(out)} | manifest | {"acquisition": acquisition.summary()}
     report(summary, as_json, hide=("format_version",))

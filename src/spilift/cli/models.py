@@ -14,6 +14,9 @@ Snr = Annotated[
     float | None, Option(metavar="DB", help="Gaussian noise, in dB of the AC readings.")
 ]
 Photons = Annotated[float | None, Option(help="Shot noise: the mean photons of one pair.")]
+FaultList = Annotated[
+    str | None, Option(metavar="LIST", help="Bench faults: ordinary, or as drift=0.3,lag=0.02.")
+]
 NoiseSeed = Annotated[int, Option(min=0, help="Seed of the noise.")]
 
 
@@ -34,6 +37,7 @@ def evaluate(
     data: Data,
     snr: Snr = None,
     photons: Photons = None,
+    faults: FaultList = None,
     measurements: Annotated[int | None, Option(metavar="M", help="Use only the first M.")] = None,
     split: Annotated[str, Option(help="test, val, train, or all for new data.")] = "test",
     seed: NoiseSeed = 1,
@@ -45,6 +49,7 @@ def evaluate(
         data,
         snr=snr,
         photons=photons,
+        faults=spilift.Faults.parse(faults) if faults else None,
         measurements=measurements,
         split=split,
         seed=seed,
@@ -58,13 +63,15 @@ def simulate(
     out: Annotated[Path, Option(metavar="FILE", help="A .npy, .npz, .mat, .csv or .txt file.")],
     snr: Snr = None,
     photons: Photons = None,
+    faults: FaultList = None,
     seed: NoiseSeed = 1,
 ) -> None:
     """Write the readings that a bench would give."""
     from spilift.runtime.evaluation import simulate_files
 
     loaded = spilift.load(model)
-    readings = simulate_files(loaded, images, snr=snr, photons=photons, seed=seed)
+    bench = spilift.Faults.parse(faults) if faults else None
+    readings = simulate_files(loaded, images, snr=snr, photons=photons, faults=bench, seed=seed)
     spilift.save_capture(out, readings[0] if len(images) == 1 else readings, loaded.acquisition)
     say(f"{out}: {len(images)} x {loaded.acquisition}")
 

@@ -25,7 +25,7 @@ def train(
     system: Annotated[str | None, Option(help=f"{', '.join(SYSTEM_NAMES)}.")] = None,
     patterns: Annotated[
         str | None,
-        Option(help="radial, natural, sequency, zigzag, cake-cutting, variance, or a file."),
+        Option(help="auto, learned, variance, a file, or a fixed order such as radial or natural."),
     ] = None,
     measurements: Annotated[
         int | None, Option(metavar="M", help="Patterns; 512 by default.")
@@ -40,7 +40,12 @@ def train(
     group: Annotated[
         str | None, Option(metavar="REGEX", help="Files whose names match alike share a split.")
     ] = None,
-    subsets: Annotated[bool, Option("--subsets", help="Also learn from partial captures.")] = False,
+    subsets: Annotated[
+        bool | None, Option(help="Also learn from partial captures; compact does by default.")
+    ] = None,
+    faults: Annotated[
+        float | None, Option(help="Bench faults in training: 0 for none, 1 for ordinary ones.")
+    ] = None,
     lift: Annotated[str | None, Option(help="The lift of stsf or compact.")] = None,
     auxiliary: Annotated[str | None, Option(help="Auxiliary loss: none, fixed or tpls.")] = None,
     width: Annotated[float | None, Option(help="Scales every layer; 1 is full size.")] = None,
@@ -59,7 +64,13 @@ def train(
     options = {
         **{"system": system, "patterns": patterns, "measurements": measurements, "size": size},
         **{"minutes": minutes, "steps": steps, "epochs": epochs, "seed": seed, "group": group},
-        **{"subsets": subsets or None, "lift": lift, "auxiliary": auxiliary, "width": width},
+        **{
+            "subsets": subsets,
+            "faults": faults,
+            "lift": lift,
+            "auxiliary": auxiliary,
+            "width": width,
+        },
     }
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if train_snr is not None:

@@ -38,10 +38,16 @@ def _folder(data: str) -> Path:
 
 
 def load_dataset(
-    data: str, size: int = 128, split_seed: int = SPLIT_SEED, group: str | None = None
+    data: str,
+    size: int = 128,
+    split_seed: int = SPLIT_SEED,
+    group: str | None = None,
+    with_masks: bool = True,
 ) -> Dataset:
     """Scenes with masks, by name or from a folder."""
     check_side(size)
+    if not with_masks:
+        return load_images(data, size, split_seed)
     if is_named(data):
         return NAMED[data](size)
     return load_folder(_folder(data), size, split_seed, group)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 
 from spilift.errors import SpiliftError
-from spilift.networks.compact import COMPACT_LIFTS, compact
+from spilift.networks.compact import compact
+from spilift.networks.grid_lifts import COMPACT_LIFTS
 from spilift.networks.lifts import TOKEN_LIFTS
 from spilift.networks.network import Blueprint, Network
 from spilift.networks.paper import reconstruct_then_segment, spifs, stsf
@@ -20,7 +21,7 @@ SYSTEMS: dict[str, Callable[[Blueprint], Network]] = {
     "cs": partial(reconstruct_then_segment, method="admm", quantised=False),
     **PROBES,
 }
-LIFTS = {"compact": COMPACT_LIFTS.keys(), "stsf": TOKEN_LIFTS.keys()}
+LIFTS = {"compact": ("auto", *COMPACT_LIFTS), "stsf": tuple(TOKEN_LIFTS)}
 """The systems that offer a choice of lift."""
 
 

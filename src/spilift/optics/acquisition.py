@@ -2,8 +2,9 @@
 
 import base64
 import hashlib
+import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -46,6 +47,7 @@ class Acquisition:
     rows: np.ndarray | None = field(default=None, repr=False)
     """Sylvester row indices, (M,); None for patterns that are not Hadamard rows."""
     _patterns: np.ndarray | None = field(default=None, repr=False)
+    """(M, g²) int8, on a grid whose cells may each span several pixels."""
 
     def __post_init__(self) -> None:
         self._stored.setflags(write=False)
@@ -105,6 +107,12 @@ class Acquisition:
             return cls(side, order, None, signs)
         return cls(side, order, rows)
 
+    @classmethod
+    def from_grid(cls, signs: np.ndarray, size: int, order: str) -> Self:
+        """(M, g, g) ±1 cells, each of which spans size/g pixels a side."""
+        check_side(size)
+        return cls(size, order, None, signs.reshape(len(signs), -1).astype(np.int8))
+
     @property
     def _stored(self) -> np.ndarray:
         stored = self._patterns if self.rows is None else self.rows
@@ -112,8 +120,8 @@ class Acquisition:
         return stored
 
     @property
-    def _bits(self) -> bytes:
-        return np.packbits(self._stored > 0).tobytes()
+    def _grid(self) -> int:
+        return math.isqrt(self._stored.shape[1])
 
     @property
     def size(self) -> tuple[int, int]:
@@ -131,10 +139,19 @@ class Acquisition:
         return self._stored.min(axis=1) != self._stored.max(axis=1)
 
     @cached_property
+    def is_balanced(self) -> bool:
+        """Whether each AC pattern is about half on, so that readings scatter about zero."""
+        return self.rows is not None or bool(
+            (np.abs(self._stored[self.is_ac].mean(axis=1, dtype=np.float32)) < 0.02).all()
+        )
+
+    @cached_property
     def fingerprint(self) -> str:
         """A short hash of the size and of every pattern in order."""
         if self.rows is None:
-            content = b"bits" + self._bits
+            span = self.side // self._grid
+            lines = (self._stored > 0).reshape(-1, self._grid).repeat(span, axis=1)
+            content = b"bits" + np.packbits(lines, axis=1).repeat(span, axis=0).tobytes()
         else:
             content = b"rows" + self.rows.astype("<u4").tobytes()
         return hashlib.sha256(f"{self.side}:".encode() + content).hexdigest()[:16]
@@ -154,19 +171,27 @@ class Acquisition:
             return replace(self, _patterns=self._stored[positions])
         return replace(self, rows=self.rows[positions])
 
-    def first(self, count: int | None) -> Self:
+    def first(self, count: int | None) -> "Acquisition":
         kept = len(_first(self._stored, count))
-        return self if kept == self.measurements else self.take(slice(kept))
+        return self if kept == self.measurements else _prefix(self, self.order, kept)
 
     def matrix(self) -> np.ndarray:
         """Φ as (M, H·W) float32 of ±1, in display order, pixels row by row."""
+        return self.coarse(self.side).reshape(self.measurements, -1)
+
+    def coarse(self, side: int) -> np.ndarray:
+        """(M, side, side) float32: each pattern's mean over cells, for a side up to its own."""
         if self.rows is None:
-            return self._stored.astype(np.float32)
+            if side >= self._grid:
+                cells, span = self._stored.reshape(-1, self._grid, self._grid), side // self._grid
+                return cells.repeat(span, axis=2).repeat(span, axis=1).astype(np.float32)
+            span = self._grid // side
+            return self._stored.reshape(-1, side, span, side, span).mean((2, 4), np.float32)
         vertical, horizontal = (
-            hadamard_rows(part, self.side).astype(np.float32)
+            hadamard_rows(part, self.side).reshape(len(part), side, -1).mean(2, np.float32)
             for part in np.divmod(self.rows, self.side)
         )
-        return (vertical[:, :, None] * horizontal[:, None, :]).reshape(len(vertical), -1)
+        return vertical[:, :, None] * horizontal[:, None, :]
 
     @cached_property
     def _transform(self) -> SeparableTransform | DenseTransform:
@@ -203,7 +228,8 @@ class Acquisition:
         """The form stored in models, captures and manifests: JSON values only."""
         if self.rows is not None:
             return self.summary() | {"rows": self.rows.tolist()}
-        return self.summary() | {"bits": base64.b64encode(self._bits).decode()}
+        bits = base64.b64encode(np.packbits(self._stored > 0).data).decode()
+        return self.summary() | {"grid": self._grid, "bits": bits}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> Self:
@@ -211,12 +237,19 @@ class Acquisition:
         if "rows" in record:
             acquisition = cls.from_rows(record["rows"], side, order)
         else:
-            check_side(side)
+            check_side(grid := min(side, record.get("grid", side)))
             bits = np.unpackbits(np.frombuffer(base64.b64decode(record["bits"]), np.uint8))
-            acquisition = cls(side, order, None, bits.reshape(-1, side**2).view(np.int8) * 2 - 1)
+            signs = bits.reshape(-1, grid, grid).view(np.int8) * 2 - 1
+            acquisition = cls.from_grid(signs, side, order)
         if acquisition.fingerprint != record["fingerprint"]:
             raise SpiliftError("The stored patterns do not match their fingerprint.")
         return acquisition
+
+
+@lru_cache(maxsize=8)
+def _prefix(acquisition: Acquisition, _order: str, count: int) -> Acquisition:
+    """Kept, since every capture of a file asks for the same one and for its fingerprint."""
+    return acquisition.take(slice(count))
 
 
 def _floating(values: Array) -> Array:

@@ -1,5 +1,7 @@
 """Φ and its adjoint, for Hadamard rows (separable) and for arbitrary patterns (dense)."""
 
+import math
+
 import numpy as np
 from array_api_compat import array_namespace
 
@@ -48,14 +50,22 @@ class SeparableTransform:
 
 
 class DenseTransform:
+    """Sums the scene over the patterns' cells, where those span several pixels."""
+
     def __init__(self, patterns: np.ndarray, side: int) -> None:
-        self._matrix = Constant(patterns)
-        self._side = side
+        self._matrix, self._grid = Constant(patterns), math.isqrt(patterns.shape[1])
+        cells = np.eye(self._grid).repeat(side // self._grid, axis=1)
+        self._cells = Constant(cells) if self._grid < side else None
 
     def forward(self, scenes: Array) -> Array:
-        flat = array_namespace(scenes).reshape(scenes, (-1, self._side**2))
-        return flat @ self._matrix.beside(scenes).T
+        if self._cells is not None:
+            scenes = self._cells.beside(scenes) @ scenes @ self._cells.beside(scenes).T
+        flat = array_namespace(scenes).reshape(scenes, (-1, self._grid**2))
+        return (self._matrix.beside(scenes) @ flat.T).T
 
     def adjoint(self, readings: Array) -> Array:
         flat = readings @ self._matrix.beside(readings)
-        return array_namespace(readings).reshape(flat, (-1, self._side, self._side))
+        images = array_namespace(readings).reshape(flat, (-1, self._grid, self._grid))
+        if self._cells is None:
+            return images
+        return self._cells.beside(images).T @ images @ self._cells.beside(images)

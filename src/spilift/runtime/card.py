@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from spilift.optics import Acquisition
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_KEY = "spilift.format_version"
 SEAL_KEY = "spilift.sha256"
 SEAL_LENGTH = 64
@@ -31,6 +31,10 @@ class ModelCard:
     """On validation data, at the kept checkpoint."""
     training: dict[str, Any]
     """Steps, seconds and hardware."""
+    calibration: dict[str, float] | None = None
+    """The fields of a `Calibration`. A probe has none, nor has a model of format 1."""
+    signature: str | None = None
+    """For learned patterns: how their readings correlate."""
 
     def to_metadata(self) -> dict[str, str]:
         entries = vars(self) | {"acquisition": self.acquisition.to_record()}
@@ -39,12 +43,14 @@ class ModelCard:
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str]) -> Self:
-        entries = {f.name: json.loads(metadata[f"spilift.{f.name}"]) for f in fields(cls)}
+        keys = {f.name: f"spilift.{f.name}" for f in fields(cls)}
+        entries = {name: json.loads(metadata[key]) for name, key in keys.items() if key in metadata}
         return cls(Acquisition.from_record(entries.pop("acquisition")), **entries)
 
     def summary(self) -> dict[str, Any]:
         acquisition = self.acquisition.summary()
-        return {"system": self.recipe["system"]} | vars(self) | {"acquisition": acquisition}
+        shown = {name: value for name, value in vars(self).items() if name != "signature"}
+        return {"system": self.recipe["system"]} | shown | {"acquisition": acquisition}
 
 
 def seal(content: bytes) -> bytes:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from spilift.datasets import SPLITS, Dataset, Split, load_dataset, load_images, read_scene
+from spilift.datasets import SPLITS, Dataset, Split, load_dataset, read_scene
 from spilift.datasets.dataset import to_unit
 from spilift.datasets.images import decode_all
 from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.metrics import best_constant_mask
-from spilift.optics import Acquisition, add_gaussian_noise, add_shot_noise
+from spilift.optics import Acquisition, Faults, add_gaussian_noise, add_shot_noise
 from spilift.runtime.model import Model
 from spilift.runtime.scoring import score_split
 
@@ -23,16 +23,25 @@ def simulate(
     *,
     snr: float | None = None,
     photons: float | None = None,
+    faults: Faults | None = None,
     seed: int | np.random.Generator = 1,
 ) -> np.ndarray:
     """The (..., M) pair differences that a bench would read from (..., H, W) scenes.
 
     `snr` adds Gaussian noise in dB of the AC readings; `photons` a pair adds shot noise.
+    `faults` are left in the readings, as on a bench that saves only differences.
     """
-    rng = np.random.default_rng(seed)
+    rng, batch = np.random.default_rng(seed), (-1, *scenes.shape[-2:])
+    if faults is not None:
+        floating = scenes.astype(np.result_type(scenes, np.float32))
+        scenes = faults.on_scenes(floating.reshape(batch), rng).reshape(scenes.shape)
     readings = acquisition.measure(scenes)
     if photons is not None:
         readings = add_shot_noise(readings, scenes.sum(axis=(-2, -1)), photons, rng)
+    if faults is not None:
+        totals = scenes.reshape(batch).sum(axis=(1, 2))
+        faulty = faults.on_readings(readings.reshape(len(totals), -1), totals, acquisition.is_ac)
+        readings = faulty.reshape(readings.shape)
     if snr is not None:
         readings = add_gaussian_noise(readings, snr, acquisition.is_ac, rng)
     return readings
@@ -49,9 +58,8 @@ def simulate_files(model: Model, paths: Sequence[Path], **noise: Any) -> np.ndar
 def dataset_for(model: Model, data: PathLike) -> Dataset:
     """`data` at the model's size, split as in its training, so that no scene changes sides."""
     recipe, side = model.card.recipe, model.acquisition.side
-    if model.card.output == "image":
-        return load_images(str(data), side, recipe["split_seed"])
-    return load_dataset(str(data), side, recipe["split_seed"], recipe["group"])
+    with_masks = model.card.output == "mask"
+    return load_dataset(str(data), side, recipe["split_seed"], recipe["group"], with_masks)
 
 
 def evaluate(
@@ -60,6 +68,7 @@ def evaluate(
     *,
     snr: float | None = None,
     photons: float | None = None,
+    faults: Faults | None = None,
     measurements: int | None = None,
     split: str = "test",
     seed: int = 1,
@@ -78,7 +87,7 @@ def evaluate(
     count, rng = shown.measurements, np.random.default_rng(seed)
 
     def respond(scenes: np.ndarray) -> np.ndarray:
-        readings = simulate(shown, scenes, snr=snr, photons=photons, seed=rng)
+        readings = simulate(shown, scenes, snr=snr, photons=photons, faults=faults, seed=rng)
         # Unchecked: a blank test scene counts as a mistake or a success, and stops nothing.
         return model.run(np.pad(readings, ((0, 0), (0, model.acquisition.measurements - count))))
 
@@ -92,5 +101,11 @@ def evaluate(
         scores["constant_mask"] = {
             key: floor[key] for key in ("foreground_miou", "foreground_mdice")
         }
-    conditions = {"measurements": count, "snr_db": snr, "photons": photons, "seed": seed}
+    conditions: dict[str, Any] = {
+        "measurements": count,
+        "snr_db": snr,
+        "photons": photons,
+        "seed": seed,
+    }
+    conditions["faults"] = faults and {name: value for name, value in vars(faults).items() if value}
     return {"data": dataset.name, "split": split, "samples": len(part)} | conditions | scores

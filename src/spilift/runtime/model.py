@@ -12,12 +12,14 @@ from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.optics import Acquisition
 from spilift.runtime.card import FORMAT_VERSION, SEAL_LENGTH, VERSION_KEY, ModelCard, seal
+from spilift.runtime.confidence import Calibration, Prediction
+from spilift.runtime.streaming import Stream
 
 MODEL_FILE = "model.onnx"
 RECIPE_FILE = "recipe.json"
 BUNDLED = ("digits", "cells", "shapes")
 BUNDLED_FOLDER = Path(__file__).parents[1] / "bundled"
-INPUT = "readings"
+INPUT, LOGITS = "readings", "logits"
 _MAX_MODEL_BYTES = 2**31
 _SMALL_MODEL_BYTES = 2**24
 _CHUNK = 8
@@ -30,7 +32,7 @@ class Model:
         self, session: onnxruntime.InferenceSession, card: ModelCard, workers: int
     ) -> None:
         self._session, self._workers = session, workers
-        self.card = card
+        self.card, self.calibration = card, Calibration(**card.calibration or {})
 
     @property
     def acquisition(self) -> Acquisition:
@@ -55,19 +57,42 @@ class Model:
         that say which are `present`. A reconstruction probe gives float32 images.
         """
         values = _as_numbers(readings)
-        batch = self._checked(np.atleast_2d(values), present)
-        outputs = self.run(batch)
+        outputs = self.run(self._checked(np.atleast_2d(values), present))
         return outputs[0] if values.ndim == 1 else outputs
+
+    def assess(self, readings: ArrayLike, present: np.ndarray | None = None) -> Prediction:
+        """As `predict`, with each pixel's probabilities and each mask's expected IoU."""
+        values = _as_numbers(readings)
+        names = [self.card.output, *[LOGITS] * bool(self.card.calibration)]
+        outputs = self._outputs(names, self._checked(np.atleast_2d(values), present))
+        mask, *logits = (output[0] if values.ndim == 1 else output for output in outputs)
+        used = np.broadcast_to(True if present is None else present, values.shape).sum(axis=-1)
+        return Prediction(mask, used, logits[0] if logits else None, self.calibration)
+
+    def stream(self, agreement: float | None = None) -> Stream:
+        """Start a capture that can stop early. A lower `agreement` than calibrated stops sooner."""
+        return Stream(self, agreement)
 
     def run(self, batch: np.ndarray) -> np.ndarray:
         """The graph on (B, M) float32 readings, unchecked; a missing reading is 0."""
+        return self._outputs([self.card.output], batch)[0]
+
+    def _outputs(self, names: list[str], batch: np.ndarray) -> list[np.ndarray]:
         if 0 < len(batch) <= _CHUNK:
-            return self._session.run(None, {INPUT: batch})[0]
-        kind = np.uint8 if self.card.output == "mask" else np.float32
-        outputs = np.empty((len(batch), *self.acquisition.size), kind)
+            return self._session.run(names, {INPUT: batch})
+        size, planes = self.acquisition.size, len(self.classes) if len(self.classes) > 2 else 1
+        outputs = [
+            np.empty(
+                (len(batch), *[planes] * (name == LOGITS), *size),
+                np.uint8 if name == "mask" else np.float32,
+            )
+            for name in names
+        ]
 
         def fill(start: int) -> None:
-            outputs[start : start + _CHUNK] = self.run(batch[start : start + _CHUNK])
+            chunk = slice(start, start + _CHUNK)
+            for output, part in zip(outputs, self._outputs(names, batch[chunk]), strict=True):
+                output[chunk] = part
 
         with ThreadPoolExecutor(self._workers) as pool:
             list(pool.map(fill, range(0, len(batch), _CHUNK)))
@@ -89,7 +114,7 @@ class Model:
         if count == 2 * most:
             remedy = "If these are the halves of pairs, subtract each negative from its positive."
         elif count < most and not self.reads_subsets:
-            remedy = "Measure them all, or train a model with --measurements or --subsets."
+            remedy = "Measure them all, or train the default system, which reads any rate."
         raise SpiliftError(f"The model reads {wanted} measurements, but got {count}. {remedy}")
 
     def _checked(self, batch: np.ndarray, present: np.ndarray | None) -> np.ndarray:

@@ -7,14 +7,24 @@ from pathlib import Path
 
 import numpy as np
 
-from spilift.captures import Capture, CaptureFile, Profile, identify, match, open_captures, upright
+from spilift.captures import (
+    Capture,
+    CaptureFile,
+    Problem,
+    Profile,
+    identify,
+    match,
+    open_captures,
+    upright,
+)
 from spilift.captures.ranking import check_order
 from spilift.captures.reading import naming
 from spilift.errors import SpiliftError
-from spilift.files import PathLike
-from spilift.optics import Acquisition
+from spilift.files import PathLike, atomic
 from spilift.pictures import save_png
+from spilift.runtime.confidence import Prediction
 from spilift.runtime.model import Model
+from spilift.runtime.signature import check_signature
 
 _COARSEST = 64
 """A subset must hold a quarter of these first patterns, which carry an object's place and size."""
@@ -29,6 +39,13 @@ class Segmentation:
     """How many of the model's patterns the capture supplied."""
     notes: list[str]
     """Faults that were corrected, and readings that were left out."""
+    prediction: Prediction
+
+    @property
+    def expected_iou(self) -> float | None:
+        """None from a model without a calibration."""
+        expected = self.prediction.expected_iou
+        return None if expected is None else float(expected)
 
 
 @dataclass(frozen=True)
@@ -39,54 +56,83 @@ class Outcome:
     mask: str | None = None
     used: int | None = None
     notes: Sequence[str] = ()
+    expected_iou: float | None = None
     error: str | None = None
+
+
+class Segmenter:
+    """Turns one bench's captures into masks, from at most the model's first `measurements`.
+
+    `certain` says that the captures' patterns are known, and not a user's word. `force` skips the
+    judgement of whether the readings look like a scene under them.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        profile: Profile,
+        measurements: int | None = None,
+        *,
+        certain: bool = False,
+        force: bool = False,
+    ) -> None:
+        self._model, self._profile, self._certain, self._force = model, profile, certain, force
+        self._wanted, self._passed = model.first_patterns(measurements), 0
+
+    def __call__(self, capture: Capture) -> Segmentation:
+        model, wanted, profile = self._model, self._wanted, self._profile
+        capture = replace(capture, acquisition=identify(capture, model.acquisition, profile))
+        if wanted.order == "learned" and profile.orientation:
+            raise SpiliftError(
+                "Learned patterns cannot be turned once they are measured. Give --transpose, "
+                "--flip and --turn to `spilift patterns` instead, and display those frames."
+            )
+        values, present = match(upright(capture, profile), wanted)
+        problems = list(capture.problems)
+        if not self._force and not any(problem.fatal for problem in problems):
+            problems[:0] = filter(None, [self._doubt(capture, values, present)])
+        notes, used = [problem.message for problem in problems], int(present.sum())
+        if any(problem.fatal for problem in problems):
+            raise SpiliftError(" ".join(notes))
+
+        enough = used >= model.card.fewest_measurements and present[:_COARSEST].mean() >= 0.25
+        if not enough and not _does_without(model, capture, present):
+            needs = "more, above all of the first" if model.reads_subsets else "all of them"
+            remedy = "Display the frames from `spilift patterns`, or train on these patterns."
+            raise SpiliftError(
+                f"It holds {capture.acquisition} as {capture.layout}, which give {used} of the "
+                f"model's {wanted}. The model needs {needs}. {' '.join([*notes, remedy])}"
+            )
+        if used < wanted.measurements:
+            notes.append(f"It holds {used} of the model's {wanted.measurements} patterns.")
+        prediction = model.assess(values, present if enough else None)
+        self._passed += 1
+        return Segmentation(prediction.mask, used, notes, prediction)
+
+    def _doubt(self, capture: Capture, values: np.ndarray, present: np.ndarray) -> Problem | None:
+        if (signature := self._model.card.signature) is not None:
+            return check_signature(signature, values, present, self._certain)
+        return check_order(capture, capture.patterns, self._certain, self._passed < _ORDER_SETTLED)
 
 
 def segment_captures(
     model: Model, file: CaptureFile, measurements: int | None = None, force: bool = False
 ) -> Iterator[Segmentation | SpiliftError]:
-    """Each capture's mask from at most the model's first `measurements`, or why it has none.
-
-    `force` skips the judgement of whether the readings look like a scene in the stated order.
-    """
-    wanted, passed = model.first_patterns(measurements), 0
+    """Each capture's mask, or why it has none."""
+    segment = Segmenter(model, file.profile, measurements, certain=file.knows_patterns, force=force)
     for index in range(len(file)):
         try:
             capture = file.at(index)
             with naming(file.label(index)):
-                held = identify(capture, model.acquisition, file.profile)
-                problems = list(capture.problems)
-                if not force and not any(problem.fatal for problem in problems):
-                    doubt = check_order(capture, held, file.knows_patterns, passed < _ORDER_SETTLED)
-                    problems[:0] = [doubt] if doubt else []
-                if any(problem.fatal for problem in problems):
-                    raise SpiliftError(" ".join(problem.message for problem in problems))
-                result = _segment(model, replace(capture, acquisition=held), wanted, file.profile)
+                result = segment(capture)
         except SpiliftError as error:
             yield error
         else:
-            passed += 1
             yield result
 
 
-def _segment(model: Model, capture: Capture, wanted: Acquisition, profile: Profile) -> Segmentation:
-    values, present = match(upright(capture, profile), wanted)
-    used, notes = int(present.sum()), [problem.message for problem in capture.problems]
-    enough = used >= model.card.fewest_measurements and present[:_COARSEST].mean() >= 0.25
-    if not enough and not _does_without(model, capture, present):
-        needs = "more, above all of the first" if model.reads_subsets else "all of them"
-        remedy = "Display the frames from `spilift patterns`, or train a model on these patterns."
-        raise SpiliftError(
-            f"It holds {capture.acquisition} as {capture.layout}, which give {used} of the "
-            f"model's {wanted}. The model needs {needs}. {' '.join([*notes, remedy])}"
-        )
-    if used < wanted.measurements:
-        notes.append(f"It holds {used} of the model's {wanted.measurements} patterns.")
-    return Segmentation(model.predict(values, present if enough else None), used, notes)
-
-
 def _does_without(model: Model, unturned: Capture, present: np.ndarray) -> bool:
-    """Whether `compact` lacks only DC, which it never reads, or what turning the scene has cost.
+    """Whether a fixed-rate `compact` lacks only DC, which it never reads, or what turning has cost.
 
     A prefix of an order can end part-way through a ring of equal rank, which transposing moves.
     Those last few readings scatter about zero, and are as good as noise.
@@ -120,8 +166,11 @@ def segment_to_folder(
     profile: Profile,
     measurements: int | None = None,
     force: bool = False,
+    probabilities: bool = False,
 ) -> Iterator[Outcome]:
     """Save a PNG for each capture. One that fails is reported, and the rest go on."""
+    if probabilities and model.card.calibration is None:
+        raise SpiliftError("This model gives no probabilities. Train it again with this spilift.")
     model.first_patterns(measurements)  # A bad count is refused before any file is read.
     stems = {path.stem.casefold() for path in paths}
     taken: set[str] = set()
@@ -150,4 +199,9 @@ def segment_to_folder(
                 yield Outcome(file.label(index), error=str(result))
             else:
                 save_png(target, result.mask)
-                yield Outcome(file.label(index), str(target), result.used, result.notes)
+                if probabilities:
+                    with atomic(target.with_suffix(".probabilities.npy")) as scratch:
+                        np.save(scratch, np.asarray(result.prediction.probabilities))
+                yield Outcome(
+                    file.label(index), str(target), result.used, result.notes, result.expected_iou
+                )

@@ -3,6 +3,7 @@
 Scenes are (B, 1, H, W) in [0, 1]; targets are (B, K, H, W) class shares, moved with them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,6 +17,17 @@ from spilift.networks.fronts import quantise
 from spilift.optics.arrays import like
 
 Rng = np.random.Generator
+Augmentation = Callable[[Tensor, Tensor, Rng], tuple[Tensor, Tensor]]
+
+
+def unchanged(scenes: Tensor, targets: Tensor, _: Rng) -> tuple[Tensor, Tensor]:
+    return scenes, targets
+
+
+def augmentation_for(name: str, split: Split) -> Augmentation:
+    if name == "affine":
+        return AffineAugmentation.suited_to(split)
+    return paper_augmentation if name == "paper" else unchanged
 
 
 def _grid(transforms: np.ndarray, reference: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from torch import Tensor
 from spilift.errors import SpiliftError
 from spilift.files import PARTIAL_PREFIX, atomic, write_text
 from spilift.runtime.model import MODEL_FILE, RECIPE_FILE
-from spilift.training.recipe import Recipe
+from spilift.training.recipe import Recipe, completed
 
 RUN_FORMAT_VERSION = 1
 _LOCK = ".lock"
@@ -72,8 +72,8 @@ class RunFolder:
                 if stored.get(name) != value
             )
             raise SpiliftError(
-                f"{self.path} holds an unfinished run with {'; '.join(differences)}. Repeat its "
-                "settings to resume it, choose a new folder, or add --overwrite."
+                f"{self.path} holds an unfinished run with {'; '.join(differences)}. Resume it "
+                f"with --recipe {self.recipe}, choose a new folder, or add --overwrite."
             )
 
     def _stored_recipe(self) -> dict[str, Any] | None:
@@ -81,7 +81,7 @@ class RunFolder:
             stored = dict(json.loads(self.recipe.read_bytes()))
         except (OSError, ValueError, TypeError):
             return None
-        return stored if {"system", "patterns", "split_seed"} <= stored.keys() else None
+        return completed(stored) if {"system", "patterns", "split_seed"} <= stored.keys() else None
 
     @contextmanager
     def claimed(self, recipe: Recipe, overwrite: bool) -> Iterator[None]:

@@ -49,9 +49,9 @@ def fit(
     progress = schedule.progress(state.step, state.seconds)
     with SummaryWriter(str(folder.logs), purge_step=state.step + 1) as board:
         while progress < 1:
-            period = schedule.period(progress)
+            period, pattern_round = schedule.period(progress), schedule.pattern_round(progress)
             rate, weight = schedule.rate_factor(progress), schedule.auxiliary_weight(progress)
-            loss = trainer.step(state.step, rate, weight)
+            loss = trainer.step(state.step, rate, weight, pattern_round is not None)
             state.loss_sum, state.step = state.loss_sum + float(loss), state.step + 1
             if not math.isfinite(state.loss_sum):
                 raise SpiliftError(
@@ -60,6 +60,8 @@ def fit(
                 )
             state.seconds = time.monotonic() - origin
             progress = schedule.progress(state.step, state.seconds)
+            if schedule.pattern_round(progress) != pattern_round:
+                trainer.redither()
             if schedule.period(progress) > period:
                 record = _record(state, trainer.validate(), rate * trainer.recipe.learning_rate)
                 for name, value in record.items():

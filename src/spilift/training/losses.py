@@ -12,14 +12,16 @@ PROBE_WEIGHTS = (0.5, 0.3, 0.2)
 
 
 def segmentation_loss(logits: Tensor, targets: Tensor, dice_weight: float) -> Tensor:
-    """Cross-entropy and soft Dice on (B, K, H, W) class shares; K is 1 for two classes."""
+    """Cross-entropy and soft Dice on (B, K, H, W) logits, and shares of the foreground classes."""
     if logits.shape[1] == 1:
         entropy = functional.binary_cross_entropy_with_logits(logits, targets)
     else:
-        entropy = functional.cross_entropy(logits, targets)
+        targets = torch.cat([1 - targets.sum(dim=1, keepdim=True), targets], dim=1)
+        logits = logits.log_softmax(dim=1)
+        entropy = -(logits * targets).mean() * logits.shape[1]
     if not dice_weight:
         return entropy
-    shares = logits.sigmoid() if logits.shape[1] == 1 else logits.softmax(dim=1)
+    shares = logits.sigmoid() if logits.shape[1] == 1 else logits.exp()
     overlap, total = (shares * targets).sum((0, 2, 3)), (shares + targets).sum((0, 2, 3))
     dice = (2 * overlap + _DICE_SMOOTHING) / (total + _DICE_SMOOTHING)
     return dice_weight * (1 - dice.mean()) + (1 - dice_weight) * entropy

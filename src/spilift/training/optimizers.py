@@ -10,6 +10,7 @@ from torch.optim import AdamW, Optimizer
 from spilift.training.recipe import Recipe
 
 _MUON_RATE_RATIO = 10 / 3
+_PATTERN_RATE_RATIO = 0.3
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
 
@@ -60,3 +61,8 @@ def make_optimizers(network: nn.Module, recipe: Recipe) -> list[Optimizer]:
     rest = [parameter for parameter in network.parameters() if parameter.dim() != 4]
     adamw = AdamW(rest, rate, betas=(0.9, 0.98), weight_decay=0, fused=True)
     return [adamw, Muon(kernels, _MUON_RATE_RATIO * rate, decay)] if kernels else [adamw]
+
+
+def pattern_optimizer(shades: Tensor, recipe: Recipe) -> Optimizer:
+    rate = _PATTERN_RATE_RATIO * recipe.learning_rate
+    return AdamW([shades], rate, betas=(0.9, 0.98), weight_decay=0, fused=True)

@@ -13,11 +13,20 @@ from spilift.errors import SpiliftError, explain_invalid
 from spilift.networks import Blueprint, Network, build_network
 from spilift.optics import Acquisition
 from spilift.system_names import PROBES
-from spilift.training.recipe import Recipe
+from spilift.training.patterns import DEFAULT_MEASUREMENTS
+from spilift.training.recipe import Recipe, completed
 
-DEFAULT_MEASUREMENTS = 512
 _BUDGET = ("steps", "epochs", "minutes")
-_COMPACT: dict[str, Any] = {"steps": 10000, "minutes": 9}
+_COMPACT: dict[str, Any] = {
+    "patterns": "auto",
+    "lift": "auto",
+    "subsets": True,
+    "faults": 1,
+    "loss_grid": 64,
+    "select_by": "mixed_miou",
+    "steps": 10000,
+    "minutes": 9,
+}
 _PAPER: dict[str, Any] = {
     "patterns": "natural",
     "augmentation": "paper",
@@ -58,7 +67,8 @@ _PROBE = _PAPER | {
 
 def _preset(system: str, data: str) -> dict[str, Any]:
     if system == "compact":
-        return _COMPACT
+        # Hadamard rows let `shapes` read the captures that labs already have.
+        return _COMPACT | ({"patterns": "radial"} if data == "shapes" else {})
     if system in PROBES:
         return _PROBE
     schedule = _PAPER_BY_DATA.get(data, _PAPER_BY_DATA["carvana"])
@@ -68,7 +78,7 @@ def _preset(system: str, data: str) -> dict[str, Any]:
 def make_recipe(data: str, file: Path | None = None, /, **settings: Any) -> Recipe:
     """The system's defaults, under those of a recipe `file`, under `settings`."""
     if file is not None:
-        settings = _overlay(_read_settings(file), settings)
+        settings = _overlay(completed(_read_settings(file)), settings)
     settings = _overlay(_preset(str(settings.get("system", "compact")), data), settings)
     if "size" not in settings and Path(patterns := str(settings.get("patterns"))).is_file():
         settings["size"] = resolve_patterns(patterns, Recipe.model_fields["size"].default).side
@@ -102,9 +112,8 @@ def network_for(recipe: Recipe, acquisition: Acquisition, classes: int) -> Netwo
 def describe_system(system: str, classes: int = 2, **settings: Any) -> dict[str, Any]:
     """What `info` says of a system that has not been trained."""
     recipe = make_recipe("DATA", system=system, **settings)
-    acquisition = Acquisition.named(
-        recipe.patterns, recipe.size, recipe.measurements or DEFAULT_MEASUREMENTS
-    )
+    order = "radial" if recipe.patterns == "auto" else recipe.patterns
+    acquisition = Acquisition.named(order, recipe.size, recipe.measurements or DEFAULT_MEASUREMENTS)
     return {
         "system": system,
         "parameters": network_for(recipe, acquisition, classes).parameter_count(),

@@ -1,6 +1,6 @@
 """The recipe: every setting that decides what a training run produces."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -23,8 +23,17 @@ from spilift.system_names import PROBES, TWO_STAGE
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+def completed(settings: dict[str, Any]) -> dict[str, Any]:
+    """A run's stored settings, with the keys that came after it. Any others stay as they are."""
+    if not {"data", "split_seed", "noise_reference", "validation_scenes"} <= settings.keys():
+        return settings
+    return {name: field.default for name, field in Recipe.model_fields.items()} | settings
+
+
 class Recipe(BaseModel):
-    """The defaults here are `compact`'s; `presets.py` holds the paper's."""
+    """`presets.py` holds each system's defaults. A new key's default here changes nothing, so
+    that the recipe of an older run still describes that run.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -45,7 +54,9 @@ class Recipe(BaseModel):
     noisy_share: Share = 0.5
     noise_reference: Literal["ac", "all"] = "ac"
     subsets: bool = False
+    faults: Annotated[float, Field(ge=0, le=2)] = 0.0
 
+    loss_grid: PositiveInt | None = None
     dice_weight: Share = 0.5
     auxiliary: Literal["none", "fixed", "tpls"] = "none"
     phases: tuple[Share, Share] = (0.3, 0.3)
@@ -60,7 +71,7 @@ class Recipe(BaseModel):
     steps: PositiveInt | None = None
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
-    select_by: Literal["foreground_miou", "mdice", "psnr"] = "foreground_miou"
+    select_by: Literal["foreground_miou", "mixed_miou", "mdice", "psnr"] = "foreground_miou"
     validation_scenes: PositiveInt | None = 512
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 42
 
@@ -83,6 +94,8 @@ class Recipe(BaseModel):
             "a named dataset has a fixed split, and no group": not (
                 self.group and is_named(self.data)
             ),
+            f"{self.system} takes fixed patterns": not two_stage
+            or self.patterns not in ("auto", "learned"),
             "only compact trains on subsets": not self.subsets or self.system == "compact",
             f"{self.system} has no auxiliary branch": self.auxiliary == "none"
             or not (two_stage or self.reconstructs),

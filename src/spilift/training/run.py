@@ -7,27 +7,27 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from spilift.captures import resolve_patterns
-from spilift.datasets import Dataset, load_dataset, load_images
-from spilift.errors import SpiliftError
+from spilift.datasets import Dataset, load_dataset
 from spilift.files import PathLike, write_text
-from spilift.optics import FIXED_ORDERS, Acquisition
 from spilift.pictures import save_curves, save_gallery
 from spilift.runtime import Model, ModelCard, load
-from spilift.training.batches import FEWEST_IN_SUBSET
+from spilift.runtime.signature import make_signature
+from spilift.training.calibration import calibrate
+from spilift.training.conditions import FEWEST_IN_SUBSET
 from spilift.training.export import export_model
 from spilift.training.folder import RunFolder, RunState, save_tensors
 from spilift.training.hardware import make_fabric
 from spilift.training.loop import Progress, best_record, fit
-from spilift.training.presets import DEFAULT_MEASUREMENTS, make_recipe, network_for
+from spilift.training.patterns import starting_patterns
+from spilift.training.presets import make_recipe, network_for
 from spilift.training.recipe import Recipe
 from spilift.training.schedule import Schedule
-from spilift.training.trainer import Tensors, Trainer
+from spilift.training.trainer import Tensors, Trainer, network_weights
 
 log = logging.getLogger(__name__)
 
 _FINISHING_SECONDS = 3.0
-_VARIANCE_SCENES = 2000
+_CALIBRATION_SCENES = 512
 _GALLERY_SCENES = 8
 _NOT_SCORES = ("step", "seconds", "learning_rate", "loss")
 
@@ -55,11 +55,10 @@ def train_recipe(
     folder = RunFolder(Path(out))
     folder.check(recipe, overwrite)
     fabric, hardware = make_fabric(device, precision)
-    if recipe.reconstructs:
-        dataset = load_images(recipe.data, recipe.size, recipe.split_seed)
-    else:
-        dataset = load_dataset(recipe.data, recipe.size, recipe.split_seed, recipe.group)
-    trainer = Trainer(recipe, dataset, _acquisition(recipe, dataset), fabric)
+    dataset = load_dataset(
+        recipe.data, recipe.size, recipe.split_seed, recipe.group, not recipe.reconstructs
+    )
+    trainer = Trainer(recipe, dataset, starting_patterns(recipe, dataset), fabric)
     log.info(
         "Training %s on %d scenes with %s (%s, %s)",
         *(recipe.system, len(dataset.train), trainer.acquisition),
@@ -68,9 +67,9 @@ def train_recipe(
     if dataset.classes:
         log.info("Classes by id: %s", ", ".join(dataset.classes))
     with folder.claimed(recipe, overwrite):
-        state = RunState(
-            f"{dataset.checksum()}:{trainer.acquisition.fingerprint}:{hardware['device']}"
-        )
+        # Learned patterns are part of the checkpoint.
+        patterns = "learned" if trainer.learned else trainer.acquisition.fingerprint
+        state = RunState(f"{dataset.checksum()}:{patterns}:{hardware['device']}")
         if trainer.network.parameter_count():
             schedule = _schedule(recipe, trainer, time.monotonic() - started)
             state, best = fit(trainer, schedule, folder, state, report)
@@ -80,25 +79,13 @@ def train_recipe(
     return folder.model
 
 
-def _acquisition(recipe: Recipe, dataset: Dataset) -> Acquisition:
-    if recipe.patterns == "variance":
-        scenes = dataset.train.images[dataset.train.sample(_VARIANCE_SCENES)]
-        return Acquisition.by_variance(scenes, recipe.measurements or DEFAULT_MEASUREMENTS)
-    patterns = resolve_patterns(recipe.patterns, recipe.size)
-    if patterns.side != recipe.size:
-        raise SpiliftError(f"{recipe.patterns} holds {patterns}. Use --size {patterns.side}.")
-    if recipe.measurements is None and recipe.patterns not in FIXED_ORDERS:
-        return patterns
-    return patterns.first(recipe.measurements or DEFAULT_MEASUREMENTS)
-
-
 def _schedule(recipe: Recipe, trainer: Trainer, spent: float) -> Schedule:
     steps = recipe.epochs * trainer.batches.per_epoch if recipe.epochs else recipe.steps
     if recipe.minutes is None:
         return Schedule(recipe, steps, None)
     # Loading counts against the time, but slow loading must not leave an untrained model.
     whole = 60 * recipe.minutes
-    return Schedule(recipe, steps, max(whole - spent - _FINISHING_SECONDS, whole / 2))
+    return Schedule(recipe, steps, max(0.985 * whole - spent - _FINISHING_SECONDS, whole / 2))
 
 
 def _finish(
@@ -110,9 +97,9 @@ def _finish(
     hardware: dict[str, Any],
 ) -> None:
     """Write the results. The model comes last, since it marks the run as finished."""
+    trainer.load_weights(best)
     recipe, acquisition, shown = trainer.recipe, trainer.acquisition, trainer.validation
     kept = best_record(state.history, recipe.select_by)
-    trainer.network.load_state_dict(best)
     chosen = shown.sample(_GALLERY_SCENES)
     rows = {"scene": shown.scenes(chosen)}
     if shown.masks is not None and not recipe.reconstructs:
@@ -124,14 +111,24 @@ def _finish(
 
     # A fresh network has none of the training's speed arrangements.
     network = network_for(recipe, acquisition, len(dataset.classes))
-    network.load_state_dict(best)
+    network.load_state_dict(network_weights(best))
     count = acquisition.measurements
+    fewest = min(count, FEWEST_IN_SUBSET) if recipe.subsets else count
+    calibration = None
+    if not recipe.reconstructs:
+        # A short run must not spend its time here, nor a slow system more than a validation's.
+        most = _CALIBRATION_SCENES if recipe.system == "compact" else min(len(shown), 128)
+        scenes = min(most, max(16, state.step // 10))
+        calibration = vars(calibrate(trainer, len(dataset.classes), fewest, scenes))
+    signature = None
+    if trainer.learned is not None:
+        signature = make_signature(trainer.learned.examples.measured_by(acquisition).numpy())
     card = ModelCard(
         acquisition=acquisition,
         output="image" if recipe.reconstructs else "mask",
         classes=list(dataset.classes),
         grey=dataset.grey,
-        fewest_measurements=min(count, FEWEST_IN_SUBSET) if recipe.subsets else count,
+        fewest_measurements=fewest,
         parameters=network.parameter_count(),
         recipe=recipe.model_dump(mode="json"),
         scores={name: value for name, value in kept.items() if name not in _NOT_SCORES},
@@ -141,6 +138,8 @@ def _finish(
             "seconds": round(state.seconds, 1),
         }
         | hardware,
+        calibration=calibration,
+        signature=signature,
     )
     export_model(network, card, folder.model)
     folder.checkpoint.unlink(missing_ok=True)

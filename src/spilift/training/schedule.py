@@ -8,6 +8,7 @@ from spilift.training.recipe import Recipe
 
 _FINAL_RATE = 1e-6
 _VALIDATIONS = 10
+_PATTERN_ROUND, _PATTERN_ROUNDS = 0.05, 10
 _GRACE = 0.15
 """The share of a time limit by which a run may lag before the clock overrides its step count."""
 
@@ -31,6 +32,11 @@ class Schedule:
     def period(self, progress: float) -> int:
         """Whole epochs done, or tenths of a run without epochs. Validation follows each."""
         return math.floor(progress * (self.recipe.epochs or _VALIDATIONS) + 1e-9)
+
+    def pattern_round(self, progress: float) -> int | None:
+        """Learned patterns are dithered after each round, and then stay for the rest of the run."""
+        done = math.floor(progress / _PATTERN_ROUND + 1e-9)
+        return done if done < _PATTERN_ROUNDS else None
 
     def rate_factor(self, progress: float) -> float:
         """The learning rate as a share of the recipe's."""

@@ -1,6 +1,8 @@
 """One network under training: a step, a validation, and the state that a resume needs."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,51 +11,93 @@ from lightning_fabric import Fabric
 from torch import Tensor
 
 from spilift.datasets import Dataset, Split
+from spilift.networks.grid_lifts import RegressionLift
 from spilift.networks.network import decide
 from spilift.optics import Acquisition
 from spilift.runtime.scoring import score_split
 from spilift.training.batches import Batches
+from spilift.training.conditions import draw_readings
+from spilift.training.examples import Examples
 from spilift.training.hardware import tune
+from spilift.training.learned import LearnedPatterns
 from spilift.training.losses import AUXILIARY_WEIGHTS, PROBE_WEIGHTS, image_loss, segmentation_loss
-from spilift.training.optimizers import make_optimizers
+from spilift.training.optimizers import make_optimizers, pattern_optimizer
+from spilift.training.patterns import draw_examples
 from spilift.training.presets import network_for
 from spilift.training.recipe import Recipe
 
 _CALIBRATION_SCENES = 256
 _INFERENCE_BATCH = 32
+_FEWEST_MIXED = 128
+_PATTERNS = "patterns."
 
 Tensors = dict[str, Tensor]
 
 
 class Trainer:
     def __init__(
-        self, recipe: Recipe, dataset: Dataset, acquisition: Acquisition, fabric: Fabric
+        self,
+        recipe: Recipe,
+        dataset: Dataset,
+        patterns: Acquisition | LearnedPatterns,
+        fabric: Fabric,
     ) -> None:
-        self.recipe, self.acquisition, self._fabric = recipe, acquisition, fabric
-        self._classes = dataset.classes
+        self.recipe, self._fabric, self._classes = recipe, fabric, dataset.classes
+        self.learned = patterns if isinstance(patterns, LearnedPatterns) else None
+        acquisition = patterns.acquisition if isinstance(patterns, LearnedPatterns) else patterns
         self.validation = _thinned(dataset.val, recipe.validation_scenes)
         torch.manual_seed(recipe.seed)
         self.network = network_for(recipe, acquisition, len(dataset.classes))
         sample = _thinned(dataset.train, _CALIBRATION_SCENES)
         readings = [acquisition.measure(sample.scenes(chunk)) for chunk in sample.chunks()]
         self.network.calibrate(torch.from_numpy(np.concatenate(readings)))
+        if self.learned is not None:
+            self._fit_lift(acquisition, self.learned.examples)
+        elif isinstance(self.network.lift, RegressionLift):
+            examples = draw_examples(recipe, dataset, acquisition.measurements, acquisition)
+            self._fit_lift(acquisition, examples)
         # Muon reads the shape of a kernel.
         tune(self.network, fabric.device, stand_ins=recipe.optimizer != "muon")
         self._module = fabric.setup_module(self.network)
         self._optimizers: list[Any] = []
         if self.network.parameter_count():
             optimizers = make_optimizers(self.network, recipe)
+            if self.learned is not None:
+                self.learned.to(fabric.device)
+                optimizers.append(pattern_optimizer(self.learned.shades, recipe))
             self._optimizers = [fabric.setup_optimizers(optimizer) for optimizer in optimizers]
         self.batches = Batches(recipe, dataset, acquisition, self.network.front, fabric.device)
 
-    def step(self, step: int, rate_factor: float, auxiliary_weight: float) -> Tensor:
+    @property
+    def acquisition(self) -> Acquisition:
+        return self.batches.acquisition
+
+    def _fit_lift(self, acquisition: Acquisition, examples: Examples) -> None:
+        if isinstance(lift := self.network.lift, RegressionLift):
+            readings = examples.measured_by(acquisition) * torch.from_numpy(acquisition.is_ac)
+            lift.fit(readings, examples.scenes)
+
+    def redither(self) -> None:
+        """Show what the patterns have learned since the last time, and refit the lift to them."""
+        if self.learned is not None:
+            self.learned.redither()
+            self.batches.acquisition = self.learned.acquisition
+            self._fit_lift(self.acquisition, self.learned.examples)
+
+    def step(
+        self, step: int, rate_factor: float, auxiliary_weight: float, patterns_learn: bool = False
+    ) -> Tensor:
         """One update; returns the total loss of Eq. 5."""
-        batch = self.batches[step]
+        batch = self.batches.at(step, self.learned if patterns_learn else None)
         output, auxiliary = self._module(batch.inputs, auxiliary_weight > 0)
         if self.recipe.reconstructs:
             loss = image_loss(output, batch.scenes, PROBE_WEIGHTS)
         else:
-            loss = segmentation_loss(output, batch.targets, self.recipe.dice_weight)
+            # Neighbouring pixels teach much the same, so the steps take turns over them.
+            stride = max(1, output.shape[-1] // (self.recipe.loss_grid or output.shape[-1]))
+            rows, columns = (slice(at, None, stride) for at in divmod(step % stride**2, stride))
+            logits, targets = (m[..., rows, columns].contiguous() for m in (output, batch.targets))
+            loss = segmentation_loss(logits, targets, self.recipe.dice_weight)
         if auxiliary is not None:
             auxiliary_loss = image_loss(auxiliary, batch.scenes, AUXILIARY_WEIGHTS)
             loss = auxiliary_weight * auxiliary_loss + (1 - auxiliary_weight) * loss
@@ -70,27 +114,54 @@ class Trainer:
         return loss.detach()
 
     @torch.no_grad()
-    def respond(self, scenes: np.ndarray) -> np.ndarray:
-        """Masks, or a probe's images, for clean (n, H, W) scenes."""
+    def outputs(self, scenes: np.ndarray, read: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """Logits, or a probe's images, for (n, H, W) scenes that are `read`; by default cleanly."""
         self.network.eval()
         outputs = []
         for part in torch.split(torch.from_numpy(scenes).to(self._fabric.device), _INFERENCE_BATCH):
-            if self.recipe.trains_on == "scenes":
+            if read is None and self.recipe.trains_on == "scenes":
                 # An off-the-shelf segmenter never meets a reconstruction, even to be selected.
                 inputs = part.unsqueeze(1)
             else:
-                inputs = self.network.front(self.acquisition.measure(part))
-            output = self._module(inputs)[0]
-            outputs.append(output[:, 0] if self.recipe.reconstructs else decide(output))
+                inputs = self.network.front((read or self.acquisition.measure)(part))
+            outputs.append(self._module(inputs)[0])
         self.network.train()
-        return torch.cat(outputs).cpu().numpy()
+        return torch.cat(outputs).cpu()
+
+    def mixed_conditions(self) -> Callable[[Tensor], Tensor]:
+        """Reads scenes at the rates, noise and faults of training, always with the same draws."""
+        rng = np.random.default_rng(0)
+        return lambda scenes: draw_readings(self.recipe, self.acquisition, scenes, rng)[0]
+
+    def respond(
+        self, scenes: np.ndarray, read: Callable[[Tensor], Tensor] | None = None
+    ) -> np.ndarray:
+        """Masks, or a probe's images."""
+        outputs = self.outputs(scenes, read)
+        return (outputs[:, 0] if self.recipe.reconstructs else decide(outputs)).numpy()
 
     def validate(self) -> dict[str, float]:
         scores = score_split(self.respond, self.validation, self._classes)
+        if self.recipe.select_by == "mixed_miou":
+            respond = partial(self.respond, read=self.mixed_conditions())
+            # A small split meets several draws, so that luck does not pick the checkpoint.
+            draws = range(-(-_FEWEST_MIXED // max(len(self.validation), 32)))
+            mixed = [score_split(respond, self.validation, self._classes) for _ in draws]
+            scores["mixed_miou"] = float(np.mean([one["foreground_miou"] for one in mixed]))
         return {name: value for name, value in scores.items() if isinstance(value, float)}
 
     def weights(self) -> Tensors:
-        return {name: _portable(value) for name, value in self.network.state_dict().items()}
+        state = self.network.state_dict()
+        if self.learned is not None:
+            state |= self.learned.state_dict(prefix=_PATTERNS)
+        return {name: _portable(value) for name, value in state.items()}
+
+    def load_weights(self, weights: Tensors) -> None:
+        self.network.load_state_dict(network_weights(weights))
+        if self.learned is not None:
+            names = self.learned.state_dict()
+            self.learned.load_state_dict({name: weights[_PATTERNS + name] for name in names})
+            self.batches.acquisition = self.learned.acquisition
 
     def optimizer_state(self) -> Tensors:
         return {
@@ -101,7 +172,7 @@ class Trainer:
         }
 
     def restore(self, weights: Tensors, optimizer_state: Tensors) -> None:
-        self.network.load_state_dict(weights)
+        self.load_weights(weights)
         saved = [optimizer.state_dict() | {"state": {}} for optimizer in self._optimizers]
         for key, value in optimizer_state.items():
             index, position, name = key.split("/")
@@ -112,6 +183,10 @@ class Trainer:
             saved[int(index)]["state"].setdefault(int(position), {})[name] = value
         for optimizer, state in zip(self._optimizers, saved, strict=True):
             optimizer.load_state_dict(state)
+
+
+def network_weights(weights: Tensors) -> Tensors:
+    return {name: value for name, value in weights.items() if not name.startswith(_PATTERNS)}
 
 
 def _portable(value: Tensor) -> Tensor:

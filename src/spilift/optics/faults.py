@@ -1,0 +1,168 @@
+"""What a real bench does to a scene and to its readings, for NumPy and torch alike."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from spilift.errors import SpiliftError
+from spilift.optics.arrays import Array, like
+
+Strength: TypeAlias = Any
+"""One number, or (B,) numbers with one for each scene."""
+
+_ADC_RANGE = 1.25
+"""The converter's full scale, in all-on levels."""
+_RANGES = {
+    "blur": (0, 0.1),
+    "shift": (-0.25, 0.25),
+    "zoom": (-0.25, 0.25),
+    "uneven": (-1, 1),
+    "drift": (-1, 0.9),
+    "lag": (0, 0.5),
+    "nonlinearity": (-0.5, 0.5),
+    "saturation": (0, 0.5),
+    "offset": (-1, 1),
+    "imbalance": (-0.1, 0.1),
+    "adc_step": (0, 0.1),
+    "gain": (-0.99, 1e6),
+    "dc_error": (-1, 10),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Faults:
+    """Each strength is 0 on a perfect bench. Lengths are shares of the scene's side, and levels
+    are shares of the all-on level. docs/faults.md defines each."""
+
+    blur: Strength = 0.0
+    shift: Strength = 0.0
+    zoom: Strength = 0.0
+    uneven: Strength = 0.0
+
+    drift: Strength = 0.0
+    lag: Strength = 0.0
+    nonlinearity: Strength = 0.0
+    saturation: Strength = 0.0
+    offset: Strength = 0.0
+    imbalance: Strength = 0.0
+    adc_step: Strength = 0.0
+    gain: Strength = 0.0
+    dc_error: Strength = 0.0
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            if not np.all((low <= getattr(self, name)) & (getattr(self, name) <= high)):
+                raise SpiliftError(f"The fault {name} must lie from {low} to {high:g}.")
+
+    @classmethod
+    def parse(cls, text: str) -> "Faults":
+        """From a list such as "drift=0.3,dc_error=0.25", which may start with "ordinary"."""
+        faults: Faults = cls()
+        for entry in text.split(","):
+            name, _, value = (part.strip() for part in entry.partition("="))
+            try:
+                given = vars(ORDINARY) if name == "ordinary" else {name: float(value)}
+                faults = replace(faults, **given)
+            except SpiliftError:
+                raise
+            except (TypeError, ValueError) as error:
+                raise SpiliftError(
+                    f"'{entry}' is no fault. Write ordinary, or a list such as drift=0.3,lag=0.02 "
+                    f"from: {', '.join(_RANGES)}."
+                ) from error
+        return faults
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, **{name: factor * value for name, value in vars(self).items()})
+
+    def draw(self, count: int, rng: np.random.Generator) -> Self:
+        """`count` benches. Each fault is absent from a third, and else up to 1.3 times this."""
+        shares = np.maximum(rng.uniform(-0.65, 1.3, (len(_RANGES), count)), 0)
+        drawn = {}
+        for (name, (low, _)), share in zip(_RANGES.items(), shares, strict=True):
+            # Lamps mostly dim and detectors mostly compress.
+            reversed_share = 0 if low == 0 else 0.2 if name in ("drift", "nonlinearity") else 0.5
+            sign = np.where(rng.random(count) < reversed_share, -1, 1)
+            drawn[name] = getattr(self, name) * share * sign
+        return replace(self, **drawn)
+
+    def on_scenes(self, scenes: Array, rng: np.random.Generator) -> Array:
+        """(B, H, W) scenes as they fall on the DMD. Shift and light take a random direction."""
+        if not any(
+            np.any(strength) for strength in (self.blur, self.shift, self.zoom, self.uneven)
+        ):
+            return scenes
+        shift_angle, light_angle = rng.uniform(0, 2 * np.pi, (2, len(scenes)))
+        down, along = (
+            self._axis(scenes, self.shift * part(shift_angle), self.uneven * part(light_angle))
+            for part in (np.sin, np.cos)
+        )
+        return down @ scenes @ along.mT
+
+    def _axis(self, scenes: Array, shift: np.ndarray, slope: np.ndarray) -> Array:
+        """(B, side, side): blur, misalignment and light along one axis, as one matrix."""
+        xp, side = array_namespace(scenes), scenes.shape[-1]
+        centred = (np.arange(side) + 0.5) / side - 0.5
+        source = (centred - shift[:, None]) / (1 + _column(self.zoom))
+        source = np.clip((source + 0.5) * side - 0.5, 0, side - 1)
+        # A triangle of this half-width is linear interpolation, widened by the blur's variance.
+        reach = np.sqrt(1 + 6 * (side * _column(self.blur)) ** 2)
+        distance = xp.abs(like(source[:, :, None], scenes) - like(np.arange(side), scenes))
+        weights = like(reach[:, :, None], scenes) - distance
+        weights = weights + xp.abs(weights)
+        light = (1 + slope[:, None] * centred) * (1 - 2 * np.abs(_column(self.uneven)) * centred**2)
+        return weights * (like(light[:, :, None], scenes) / xp.sum(weights, axis=-1, keepdims=True))
+
+    def frame_levels(self, readings: Array, totals: Array, is_ac: np.ndarray) -> Array:
+        """(B, 2M): what the detector reports for each pattern and then its complement.
+
+        `readings` (B, M) are the true pair differences, and `totals` (B,) the scenes' sums.
+        """
+        xp, frames = array_namespace(readings), 2 * readings.shape[-1]
+
+        def each(strength: Strength) -> Array:
+            return like(_column(strength), readings)
+
+        all_on = xp.where(totals > 0, totals, xp.ones_like(totals))[:, None]
+        halves = xp.stack([totals[:, None] + readings, totals[:, None] - readings], axis=-1)
+        levels = xp.reshape(halves, (-1, frames)) / (2 * all_on)
+        levels = levels * (1 - each(self.drift) * like(np.linspace(0, 1, frames), readings))
+        before = xp.concat([xp.zeros_like(levels[:, :1]), levels[:, :-1]], axis=-1)
+        levels = levels + each(self.lag) * (before - levels)
+        levels = levels * (1 - each(self.nonlinearity) * levels)
+        levels = xp.minimum(levels, each(np.where(self.saturation, 1 - self.saturation, np.inf)))
+        levels = levels * (1 + each(self.dc_error) * like(np.repeat(~is_ac, 2) * 1.0, readings))
+        is_positive = like(1.0 - np.arange(frames) % 2, readings)
+        levels = levels + each(self.offset) + each(self.imbalance) * is_positive
+        step = each(np.maximum(_ADC_RANGE * self.adc_step, 1e-9))
+        levels = xp.where(step > 2e-9, xp.round(levels / step) * step, levels)
+        return levels * all_on * (1 + each(self.gain))
+
+    def on_readings(self, readings: Array, totals: Array, is_ac: np.ndarray) -> Array:
+        """The (B, M) pair differences of `frame_levels`, with nothing corrected."""
+        levels = self.frame_levels(readings, totals, is_ac)
+        return levels[:, ::2] - levels[:, 1::2]
+
+
+def _column(strength: Strength) -> np.ndarray:
+    return np.reshape(np.asarray(strength, np.float64), (-1, 1))
+
+
+ORDINARY = Faults(
+    blur=0.005,
+    shift=0.003,
+    zoom=0.003,
+    uneven=0.15,
+    drift=0.3,
+    lag=0.01,
+    nonlinearity=0.05,
+    saturation=0.1,
+    offset=0.03,
+    imbalance=0.001,
+    adc_step=2**-12,
+    gain=0.5,
+    dc_error=0.25,
+)
+"""A working bench that nobody has calibrated. Drift and DC error are those of real captures."""

@@ -1,0 +1,71 @@
+"""Taking readings as they come, and telling when more would hardly change the mask."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spilift.errors import SpiliftError
+from spilift.metrics import confusion_matrices
+from spilift.metrics.overlap import per_image_iou
+from spilift.runtime.confidence import Prediction, thinned
+
+if TYPE_CHECKING:
+    from spilift.runtime.model import Model
+
+_LOOKS_A_DOUBLING = 3
+
+
+def look_counts(fewest: int, most: int) -> list[int]:
+    """The numbers of readings at which the mask is made anew."""
+    looks = round(_LOOKS_A_DOUBLING * np.log2(most / fewest)) + 1
+    return np.unique(np.geomspace(fewest, most, looks).round().astype(int)).tolist()
+
+
+def agreement(masks: list[np.ndarray], classes: int) -> np.ndarray:
+    """From each look's (B, H, W) masks: the latest's IoU with those from half the readings.
+
+    An empty mask agrees with nothing, since a small object shows only to later patterns.
+    """
+    if len(masks) <= _LOOKS_A_DOUBLING:
+        return np.zeros(len(masks[0]))
+    earlier, latest = thinned(masks[-1 - _LOOKS_A_DOUBLING]), thinned(masks[-1])
+    return per_image_iou(confusion_matrices(earlier, latest, classes)) * latest.any(axis=(1, 2))
+
+
+class Stream:
+    """One capture in progress. `Model.stream` makes one."""
+
+    def __init__(self, model: "Model", agreement: float | None = None) -> None:
+        self._model = model
+        self._enough = model.calibration.settled_at if agreement is None else agreement
+        self._counts = look_counts(model.card.fewest_measurements, model.acquisition.measurements)
+        self._readings: list[float] = []
+        self._masks: list[np.ndarray] = []
+        self.prediction: Prediction | None = None
+        """From the latest look; None before the first."""
+        self.settled = False
+
+    @property
+    def wanted(self) -> int:
+        """How many more readings the next look needs; 0 once the mask has settled."""
+        return 0 if self.settled else self._counts[len(self._masks)] - len(self._readings)
+
+    def push(self, readings: ArrayLike) -> bool:
+        """Add the next pair difference, or several. True once the mask has settled."""
+        values = np.atleast_1d(readings)
+        if values.ndim != 1 or values.dtype.kind not in "fiu" or not np.isfinite(values).all():
+            raise SpiliftError("A stream takes one finite number, or a list of them, at a time.")
+        if not self.settled:
+            self._readings += values.tolist()
+        while not self.settled and self.wanted <= 0:
+            count = self._counts[len(self._masks)]
+            if count < self._counts[-1] and not np.ptp(self._readings[1:count]):
+                # Coarse patterns can miss a scene that finer ones will see.
+                del self._counts[len(self._masks)]
+                continue
+            self.prediction = self._model.assess(self._readings[:count])
+            self._masks.append(self.prediction.mask[None])
+            agreed = agreement(self._masks, len(self._model.classes))[0] > self._enough
+            self.settled = bool(agreed) or count == self._counts[-1]
+        return self.settled

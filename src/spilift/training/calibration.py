@@ -1,0 +1,87 @@
+"""Fitting a trained network's confidence, and its point of settling, on validation scenes."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from torch import Tensor
+
+from spilift.metrics import confusion_matrices
+from spilift.metrics.overlap import per_image_iou, pooled_scores
+from spilift.networks.network import decide
+from spilift.runtime.confidence import Calibration, class_probabilities, implied_iou, thinned
+from spilift.runtime.streaming import agreement, look_counts
+from spilift.training.trainer import Trainer
+
+_STOPPING_COSTS = 0.006
+"""The foreground mIoU that stopping early may lose on validation scenes."""
+_CHUNK = 32
+_FITTED_PIXELS = 2**18
+
+
+def calibrate(trainer: Trainer, classes: int, fewest: int, scenes: int) -> Calibration:
+    """From so many validation `scenes`; a small split meets several draws of the conditions."""
+    split, read = trainer.validation, trainer.mixed_conditions()
+    assert split.masks is not None
+    logits, masks, true_ious = [], [], []
+    chosen = np.resize(split.sample(scenes), scenes)
+    for chunk in np.array_split(chosen, -(-scenes // _CHUNK)):
+        outputs = trainer.outputs(split.scenes(chunk), read)
+        decided = decide(outputs).numpy()
+        true_ious.append(per_image_iou(confusion_matrices(split.masks[chunk], decided, classes)))
+        logits.append(thinned(outputs.float().numpy()))
+        masks.append(thinned(decided))
+    temperature = _temperature(np.concatenate(logits), thinned(split.masks[chosen]))
+    probabilities = class_probabilities(np.concatenate(logits), temperature)
+    implied, truth = implied_iou(probabilities, np.concatenate(masks)), np.concatenate(true_ious)
+    power = _best_factor(lambda power: np.abs(implied**power - truth).mean())
+    return Calibration(temperature, power, _settled_at(trainer, classes, fewest, scenes // 2))
+
+
+def _best_factor(cost: Callable[[float], float]) -> float:
+    found = minimize_scalar(lambda log: cost(np.exp(log)), bounds=(-2, 3), options={"xatol": 0.01})
+    return round(float(np.exp(found.x)), 3)
+
+
+def _temperature(logits: np.ndarray, truth: np.ndarray) -> float:
+    """The one that makes the true classes likeliest."""
+    stride = 1 + truth.size // _FITTED_PIXELS | 1
+    pixels = np.moveaxis(logits, 1, 0).reshape(logits.shape[1], 1, -1)[..., ::stride].copy()
+    classes = truth.reshape(1, 1, -1)[..., ::stride].astype(np.intp)
+
+    def surprise(temperature: float) -> float:
+        likelihoods = np.take_along_axis(class_probabilities(pixels, temperature), classes, 0)
+        return -np.log(likelihoods + 1e-7).mean()
+
+    return _best_factor(surprise)
+
+
+def _settled_at(trainer: Trainer, classes: int, fewest: int, scenes: int) -> float:
+    """The lowest agreement at which, and above which, stopping costs little."""
+    split, acquisition = trainer.validation, trainer.acquisition
+    if fewest == acquisition.measurements or split.masks is None:
+        return 1.0
+
+    def first(count: int, scenes: Tensor) -> Tensor:
+        position = torch.arange(acquisition.measurements, device=scenes.device)
+        return acquisition.measure(scenes) * (position < count)
+
+    chosen = split.sample(scenes)
+    masks, agreements, confusions = [], [], []
+    for count in look_counts(fewest, acquisition.measurements):
+        masks.append(trainer.respond(split.scenes(chosen), partial(first, count)))
+        agreements.append(agreement(masks, classes))
+        confusions.append(confusion_matrices(split.masks[chosen], masks[-1], classes))
+    agreements[-1] = np.full(len(chosen), np.inf)
+    by_look = np.stack(confusions)
+
+    def score(enough: float) -> float:
+        stops = (np.stack(agreements) > enough).argmax(axis=0)
+        return pooled_scores(by_look[stops, np.arange(len(chosen))].sum(axis=0))["foreground_miou"]
+
+    lowest, allowed = 1.0, score(1.0) - _STOPPING_COSTS
+    while lowest > 0.8 and score(lowest - 0.001) >= allowed:
+        lowest -= 0.001
+    return round(lowest, 3)

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from support import digit, frame_levels, iou
+
+import spilift
+from spilift import Acquisition, Faults, SpiliftError
+
+
+@pytest.fixture
+def segment(tmp_path):
+    def run(readings):
+        np.save(tmp_path / "capture.npy", readings)
+        return spilift.segment_file(spilift.load("digits"), tmp_path / "capture.npy")[0]
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def patterns():
+    return spilift.load("digits").acquisition
+
+
+@pytest.mark.parametrize("count", [16, 100, 512])
+@pytest.mark.parametrize("layout", ["interleaved", "blocks", "differences"])
+def test_own_captures_pass_at_any_rate(segment, patterns, layout, count):
+    shown = patterns.first(count)
+    if layout == "differences":
+        readings = spilift.simulate(shown, digit(), snr=15, faults=Faults.parse("ordinary"))
+    else:
+        readings = frame_levels(shown, digit(), layout, drift=0.1, dark=0.02, noise=1e-3)
+    result = segment(readings)
+    assert result.used == count
+    assert iou(result.mask, spilift.load("digits").predict(shown.measure(digit()))) > 0.85
+
+
+def test_a_dropout_leaves_a_mask_and_a_count(segment, patterns):
+    levels = frame_levels(patterns, digit(), dark=0.02, noise=1e-4)
+    whole = segment(levels)
+    levels[300:308] = 0.02
+    assert segment(levels).used == 508
+    assert iou(segment(levels).mask, whole.mask) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda own: Acquisition.named("radial", 128, 512).measure(digit()), "Each training"),
+        (lambda own: spilift.load("cells").acquisition.measure(digit()), "Each training"),
+        (lambda own: np.roll(own, -1), "trigger"),
+        (lambda own: np.random.default_rng(0).normal(size=512), "only noise"),
+    ],
+)
+def test_readings_of_other_patterns_get_no_mask(segment, patterns, make, message):
+    with pytest.raises(SpiliftError, match=message):
+        segment(make(patterns.measure(digit())))
