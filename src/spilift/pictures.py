@@ -53,14 +53,32 @@ def show(axes: "Axes", output: np.ndarray) -> None:
     axes.set(xticks=[], yticks=[])
 
 
+def _is_one_row(rows: Mapping[str, np.ndarray]) -> bool:
+    return all(len(stack) == 1 for stack in rows.values())
+
+
+def gallery_inches(rows: Mapping[str, np.ndarray]) -> tuple[float, float]:
+    if _is_one_row(rows):
+        return 1.5 * len(rows), 1.8
+    return 2.1 + 0.95 * max(map(len, rows.values())), 0.1 + 0.97 * len(rows)
+
+
+def draw_gallery(drawn: "Figure", rows: Mapping[str, np.ndarray]) -> None:
+    """One labelled row for each (n, H, W) stack; single pictures stand side by side."""
+    grid = drawn.subplots(*((1, len(rows)) if _is_one_row(rows) else (len(rows), 1)), squeeze=False)
+    for axes, (label, stack) in zip(grid.flat, rows.items(), strict=True):
+        tiles = [ImageOps.expand(as_picture(one).convert("RGB"), 2, "white") for one in stack]
+        axes.imshow(np.hstack([np.asarray(tile) for tile in tiles]), interpolation="none")
+        axes.set(xticks=[], yticks=[], frame_on=False)
+        if _is_one_row(rows):
+            axes.set_xlabel(label)
+        else:
+            axes.set_ylabel(label, rotation=0, ha="right", va="center")
+
+
 def save_gallery(path: Path, rows: Mapping[str, np.ndarray]) -> None:
-    """One labelled row for each (n, H, W) stack."""
-    count = len(next(iter(rows.values())))
-    with figure(path, 0.4 + 1.3 * count, 1.35 * len(rows)) as drawn:
-        for axes, (label, stack) in zip(drawn.subplots(len(rows)), rows.items(), strict=True):
-            tiles = [ImageOps.expand(as_picture(one).convert("RGB"), 2, "white") for one in stack]
-            axes.imshow(np.hstack([np.asarray(tile) for tile in tiles]), interpolation="nearest")
-            axes.set(xticks=[], yticks=[], ylabel=label, frame_on=False)
+    with figure(path, *gallery_inches(rows)) as drawn:
+        draw_gallery(drawn, rows)
 
 
 def save_curves(path: Path, history: Sequence[Mapping[str, float]], score: str) -> None:

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy.ndimage import median_filter
 from support import digit, error_of, frame_levels, oversample, scene
 
 from spilift import Acquisition, Profile, SpiliftError, inspect_capture, read_capture, simulate
-from spilift.captures import open_captures
+from spilift.captures import open_captures, robust
 from spilift.optics import FIXED_ORDERS
 
 ACQUISITION = Acquisition.named("zigzag", 128, 512)
@@ -242,3 +243,15 @@ def test_unbalanced_patterns_need_their_layout_stated(saved, tmp_path):
     for layout, readings in (("differences", truth), ("positive", (truth + truth[0]) / 2)):
         capture = read_capture(saved(readings), Profile(patterns=stated, layout=layout))
         np.testing.assert_allclose(capture.values, truth)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 64])
+def test_the_quick_statistics_are_numpys_and_scipys(count):
+    values = np.random.default_rng(count).normal(size=count)
+    for share in (0, 0.5, 0.75, 0.99):
+        assert robust.quantile(values, share) == pytest.approx(np.quantile(values, share))
+    np.testing.assert_array_equal(
+        robust.running_median(values, 3), median_filter(values, 7, mode="mirror")
+    )
+    line = np.arange(8.0 * count)
+    np.testing.assert_allclose(robust.trend(line, block=4), line, atol=1e-9)

@@ -1,6 +1,17 @@
-"""The hardware side: what a DMD displays."""
+"""The hardware side: what a DMD displays, and the benches that give captures."""
 
 from spilift.bench.export import FRAME_FORMATS, export_frames
 from spilift.bench.frames import Dmd, Frames
+from spilift.bench.interface import Bench, Shot, SpoiltCapture, TraceBench, open_bench
 
-__all__ = ["FRAME_FORMATS", "Dmd", "Frames", "export_frames"]
+__all__ = [
+    "FRAME_FORMATS",
+    "Bench",
+    "Dmd",
+    "Frames",
+    "Shot",
+    "SpoiltCapture",
+    "TraceBench",
+    "export_frames",
+    "open_bench",
+]

@@ -11,6 +11,8 @@ from spilift.captures.matching import oriented
 from spilift.errors import SpiliftError
 from spilift.optics import Acquisition
 
+TOP_FRAME_RATE = 22_727.0
+"""Binary frames a second of a DLP7000."""
 _KNOWN = {"dlp7000": (1024, 768)}
 _MOST_MIRRORS = 8192
 

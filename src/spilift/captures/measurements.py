@@ -9,6 +9,7 @@ from spilift.captures.findings import describe
 from spilift.captures.layouts import detect_layout
 from spilift.captures.pairs import from_pairs
 from spilift.captures.profile import Profile
+from spilift.captures.robust import median
 from spilift.captures.singles import from_differences, from_positives
 from spilift.errors import SpiliftError
 from spilift.optics import Acquisition
@@ -32,7 +33,7 @@ def to_measurements(
         raise SpiliftError("It holds fewer than two usable readings. Check the recording.")
     if not np.abs(readings[finite]).max() < LARGEST_READING:
         raise SpiliftError("Its values are too large. Check --dtype and the byte order.")
-    filled = np.where(finite, readings, np.median(readings[finite]))
+    filled = np.where(finite, readings, median(readings[finite]))
     filled[np.abs(filled) < 1 / LARGEST_READING] = 0
     if layout == "exact" or len(readings) < 8:
         capture = Capture(filled, finite, "differences", readings)
@@ -78,8 +79,11 @@ def _corrected(
         raise SpiliftError("Positive frames of these patterns need an all-on frame first. Add one.")
 
     values, problems = capture.values, list(capture.problems)
-    rare, common = sorted(np.mean(readings == limit) for limit in (readings.min(), readings.max()))
-    if common > max(0.2, 4 * rare) and np.median(readings) and len(readings) >= 32:
+    rare, common = sorted(
+        np.count_nonzero(readings == limit) / len(readings)
+        for limit in (readings.min(), readings.max())
+    )
+    if common > max(0.2, 4 * rare) and median(readings) and len(readings) >= 32:
         message = "Saturation: many readings sit at one limit. Lower the gain or the light."
         problems.append(Problem("saturation", message, fatal=True))
     # The all-on pattern gathers all the light, so no difference can be larger, nor it negative.

@@ -11,7 +11,7 @@ from spilift.captures.capture import Capture, Problem
 from spilift.captures.findings import describe, fall
 from spilift.captures.layouts import find_slip
 from spilift.captures.profile import Profile
-from spilift.captures.robust import fit_curve, jitter, running_median, trend
+from spilift.captures.robust import fit_curve, jitter, median, quantile, running_median, trend
 from spilift.errors import SpiliftError
 
 _DROPOUT_DEPTH = 0.3
@@ -21,7 +21,7 @@ _ROUNDING = 1e-5
 def from_pairs(
     readings: np.ndarray, finite: np.ndarray, layout: str, profile: Profile, dc_first: bool
 ) -> Capture:
-    polarity = -1 if np.median(readings) < 0 else 1
+    polarity = -1 if median(readings) < 0 else 1
     frames, aligned, problems = _pair_up(polarity * readings, layout)
     present = aligned & finite[frames].all(axis=0)
     halves = polarity * readings[frames]
@@ -29,7 +29,7 @@ def from_pairs(
     dark = dark if profile.dark is None else polarity * profile.dark
     halves = halves - dark
     sums = halves.sum(axis=0)
-    if not np.median(sums) > 0:
+    if not median(sums) > 0:
         raise SpiliftError("No light is left above the dark level. Check --dark and --layout.")
     at_ceiling = halves == halves.max()
     noise = jitter(sums[present] if present.sum() > 2 else sums)
@@ -91,14 +91,15 @@ def _pair_up(levels: np.ndarray, layout: str) -> tuple[np.ndarray, np.ndarray, l
 
 def _dark_level(halves: np.ndarray) -> float:
     """The all-off frame, unless the first pair does not look like the DC one after all."""
-    off, middle = halves[:, 0].min(), np.median(halves)
-    is_dc = np.ptp(halves[:, 0]) >= 0.9 * np.quantile(np.ptp(halves, axis=0), 0.99)
-    return float(off) if is_dc and np.ptp(halves[:, 0]) > 0.2 * middle and off < middle else 0.0
+    off, middle = halves[:, 0].min(), median(halves.ravel())
+    sizes = np.abs(halves[0] - halves[1])
+    is_dc = sizes[0] >= 0.9 * quantile(sizes, 0.99)
+    return float(off) if is_dc and sizes[0] > 0.2 * middle and off < middle else 0.0
 
 
 def _usual_level(sums: np.ndarray, suspect: np.ndarray) -> np.ndarray:
     """The pair sum that the lamp alone would give, bridging dropouts however long."""
-    is_lit = sums > 0.25 * np.quantile(sums, 0.75)
+    is_lit = sums > 0.25 * quantile(sums, 0.75)
     lit = np.flatnonzero(is_lit & ~suspect if (is_lit & ~suspect).mean() > 0.25 else is_lit)
     return np.interp(np.arange(len(sums)), lit, trend(sums[lit], block=32))
 
@@ -115,4 +116,4 @@ def _light_on_frames(sums: np.ndarray, layout: str, noise: float) -> np.ndarray:
         first, second = np.split(legvander(np.linspace(-1, 1, 2 * len(sums)), 3), 2)
         curve = fit_curve(first + second, sums)
         both = np.stack([first @ curve, second @ curve])
-    return np.maximum(both, 0.02 * np.median(sums))
+    return np.maximum(both, 0.02 * median(sums))

@@ -2,9 +2,9 @@
 
 import json
 import tomllib
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from spilift.captures.formats.lines import read_text
 from spilift.errors import SpiliftError, explain_invalid
@@ -94,13 +94,16 @@ class Profile:
         except ValidationError as error:
             raise SpiliftError(f"In the profile {path}: {explain_invalid(error)}") from error
 
+    def stated(self) -> dict[str, Any]:
+        """The fields that differ from their defaults."""
+        defaults = vars(Profile())
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
+
     def save(self, path: PathLike) -> None:
-        settings, defaults = asdict(self), asdict(Profile())
+        settings = self.stated()
         if self.patterns is not None and self.patterns not in FIXED_ORDERS:
             settings["patterns"] = str(Path(self.patterns).resolve())
         lines = [f"format_version = {PROFILE_VERSION}"] + [
-            f"{name} = {json.dumps(value, ensure_ascii=False)}"
-            for name, value in settings.items()
-            if value != defaults[name]
+            f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()
         ]
         write_text(Path(path), "\n".join(lines) + "\n")

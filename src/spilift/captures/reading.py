@@ -10,12 +10,13 @@ import numpy as np
 
 from spilift.captures.capture import Capture, Problem
 from spilift.captures.formats import read_contents
+from spilift.captures.formats.contents import RECORDING_KEY
 from spilift.captures.measurements import to_measurements
 from spilift.captures.patterns import resolve_patterns
 from spilift.captures.profile import Profile
 from spilift.captures.selection import select_signal
 from spilift.captures.traces import cut_trace
-from spilift.captures.writing import CAPTURE_VERSION
+from spilift.captures.writing import CAPTURE_VERSION, Recording
 from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.optics import FIXED_ORDERS, Acquisition
@@ -80,6 +81,8 @@ class CaptureFile:
 
     def _hint(self) -> Acquisition | None:
         name, size = self.profile.patterns, self.profile.size
+        if self.carried is not None:
+            return self.carried
         return self.expected if name is None else resolve_patterns(name, size or self._usual_side)
 
     @property
@@ -111,16 +114,20 @@ def open_captures(
     path, profile = Path(path), profile or Profile()
     with naming(path):
         contents = read_contents(path, profile.decimal, profile.dtype, profile.channels)
-        carried = _carried(contents.record)
+        carried, recording = _carried(contents.record)
         layout: str | None = profile.layout
         oversampling = None
         if carried is not None:
             readings = contents.arrays.get("readings", np.empty(0))
-            if not readings.size or readings.size % carried.measurements:
+            length, layout = carried.measurements, "exact"
+            if recording is not None:
+                length, layout = recording.frames, recording.layout
+                profile = replace(replace(recording.profile, patterns=None), **profile.stated())
+            if not readings.size or readings.size % length:
                 raise SpiliftError(
                     f"It should hold {carried}, but is cut or edited. Save it again."
                 )
-            runs, layout = list(readings.reshape(-1, carried.measurements)), "exact"
+            runs = list(readings.reshape(-1, length))
         elif (signal := select_signal(contents, profile)).layout == "grid":
             runs, layout = [signal.rows], "grid"
         else:
@@ -148,13 +155,15 @@ def _check_capture_count(count: int) -> None:
         raise SpiliftError(f"It holds more than the limit of {MAX_CAPTURES:,} captures. Split it.")
 
 
-def _carried(record: str | None) -> Acquisition | None:
+def _carried(record: str | None) -> tuple[Acquisition | None, Recording | None]:
     if record is None:
-        return None
+        return None, None
     try:
         stored = json.loads(record)
         if stored["format_version"] <= CAPTURE_VERSION:
-            return Acquisition.from_record(stored["acquisition"])
+            raw = stored.get(RECORDING_KEY)
+            recording = raw and Recording(**raw | {"profile": Profile(**raw["profile"])})
+            return Acquisition.from_record(stored["acquisition"]), recording
     except (ValueError, KeyError, TypeError, IndexError) as error:
         raise SpiliftError("The record of its patterns is damaged. Save it again.") from error
     raise SpiliftError("It was written by a newer spilift. Upgrade to read it.")

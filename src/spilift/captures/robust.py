@@ -1,33 +1,59 @@
 """Statistics that a few wild readings do not move."""
 
+import math
+from functools import lru_cache
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 _MAD_TO_SIGMA = 1.4826
 
 
+def quantile(values: np.ndarray, share: float) -> float:
+    """As NumPy's, whose overhead is ten times the work on a capture's few dozen values."""
+    if not len(values):
+        return np.nan
+    ordered, place = np.sort(values), share * (len(values) - 1)
+    low, high = ordered[math.floor(place)], ordered[math.ceil(place)]
+    return low + (place % 1) * (high - low)
+
+
+def median(values: np.ndarray) -> float:
+    return quantile(values, 0.5)
+
+
 def spread(values: np.ndarray) -> float:
     """The standard deviation that the median absolute deviation implies."""
-    return float(_MAD_TO_SIGMA * np.median(np.abs(values - np.median(values))))
+    return float(_MAD_TO_SIGMA * median(np.abs(values - median(values))))
 
 
 def jitter(values: np.ndarray) -> float:
     """The spread from one value to the next, which a slow trend does not enter."""
-    return spread(np.diff(values)) / np.sqrt(2) if len(values) > 1 else 0.0
+    return spread(values[1:] - values[:-1]) / 2**0.5 if len(values) > 1 else 0.0
+
+
+@lru_cache(maxsize=8)
+def _windows(length: int, reach: int) -> np.ndarray:
+    return sliding_window_view(np.pad(np.arange(length), reach, "reflect"), 2 * reach + 1)
 
 
 def running_median(values: np.ndarray, reach: int) -> np.ndarray:
-    windows = sliding_window_view(np.pad(values, reach, "reflect"), 2 * reach + 1)
-    return np.partition(windows, reach, axis=1)[:, reach]
+    return np.sort(values[_windows(len(values), reach)], axis=1)[:, reach]
 
 
 def trend(values: np.ndarray, block: int = 64) -> np.ndarray:
     """Straight lines through the medians of consecutive blocks."""
     count = max(1, len(values) // block)
     length = len(values) // count
-    medians = np.median(values[: count * length].reshape(count, length), axis=1)
-    # Mirroring the end points carries the first and last slopes on to the ends.
-    extended = np.pad(medians, 2, "reflect", reflect_type="odd") if count > 1 else medians.repeat(5)
+    if count == 1:
+        return np.full(len(values), median(values))
+    ordered = np.sort(values[: count * length].reshape(count, length), axis=1)
+    medians = (ordered[:, (length - 1) // 2] + ordered[:, length // 2]) / 2
+    # The first and last slopes carry on to the ends.
+    before, after = 2 * medians[0] - medians[1], 2 * medians[-1] - medians[-2]
+    extended = np.concatenate(
+        [[2 * before - medians[0], before], medians, [after, 2 * after - medians[-1]]]
+    )
     centres = (np.arange(-2, count + 2) + 0.5) * length - 0.5
     return np.interp(np.arange(len(values)), centres, extended)
 

@@ -64,19 +64,41 @@ def _chunks(values: np.ndarray, length: int = _CHUNK) -> Iterator[tuple[int, np.
         yield start, np.where(np.abs(part) < LARGEST_READING, part, 0)
 
 
-def _frame_edges(trace: np.ndarray, synch: np.ndarray) -> np.ndarray:
-    """The samples at which frames begin: the rising edges, the falling ones, or both."""
-    thinned = synch[:: len(synch) // _CHUNK * 2 + 1].astype(np.float64)
-    low, high = np.nanquantile(thinned, (0.002, 0.998))
+def _crossings(synch: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+    """The samples at which the synch takes a new level, and which: +1 for high, -1 for low."""
     found, state = [], 0
     for start, part in _chunks(synch):
         # Between the two thresholds the state holds, so that ringing makes no edges.
         side = (part > low + 0.6 * (high - low)).view(np.int8) - (part < low + 0.4 * (high - low))
         decided = np.flatnonzero(side)
         changes = decided[np.diff(side[decided], prepend=state) != 0]
-        found.append(np.stack([start + changes, side[changes]]))
+        found.append((start + changes, side[changes]))
         state = side[decided[-1]] if len(decided) else state
-    positions, sides = np.concatenate(found, axis=1)
+    positions, sides = map(np.concatenate, zip(*found, strict=True))
+    return positions, sides
+
+
+def cut_at_rising_edges(
+    trace: np.ndarray, synch: np.ndarray, frames: int, settle: float
+) -> np.ndarray:
+    """The levels of exactly so many frames, for a bench whose timing we set ourselves."""
+    positions, sides = _crossings(synch, synch.min(), synch.max())
+    edges = positions[sides > 0]
+    if len(edges) != frames:
+        raise SpiliftError(
+            f"The synch has {len(edges)} rising edges, and should have {frames}. Check its wiring, "
+            "and that the recording outlasts the frames."
+        )
+    gaps, period = np.diff(edges), (edges[-1] - edges[0]) / (frames - 1)
+    if np.abs(gaps - period).max() > 1 + 0.2 * period or edges[-1] + 0.9 * period > len(trace):
+        raise SpiliftError("The synch's edges are uneven, or the last frame is cut short.")
+    return _levels(trace, edges, period, settle)
+
+
+def _frame_edges(trace: np.ndarray, synch: np.ndarray) -> np.ndarray:
+    """The samples at which frames begin: the rising edges, the falling ones, or both."""
+    thinned = synch[:: len(synch) // _CHUNK * 2 + 1].astype(np.float64)
+    positions, sides = _crossings(synch, *np.nanquantile(thinned, (0.002, 0.998)))
     rising, falling = positions[sides > 0], positions[sides < 0]
     if min(len(rising), len(falling)) < 3:
         raise SpiliftError("The synch channel has almost no edges. Check --synch and the wiring.")

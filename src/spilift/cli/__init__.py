@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from spilift import __version__
-from spilift.cli import benches, models, training
+from spilift.cli import benches, live, models, studies, training
 from spilift.cli.output import BAD_INPUT, tell
 from spilift.errors import SpiliftError
 
@@ -27,7 +27,11 @@ for command, example in (
     (benches.inspect, "inspect capture.txt --picture capture.png"),
     (benches.reconstruct, "reconstruct capture.txt --patterns zigzag --size 64 --out image.png"),
     (benches.patterns, "patterns digits --out frames --dmd dlp7000"),
+    (live.acquire, "acquire digits --bench alp --count 100 --out captures.csv"),
+    (live.live, "live shapes --compare digits"),
     (models.info, "info digits --json"),
+    (studies.study, "study noise --data wbc --out results/noise"),
+    (studies.recommend, "recommend results --snr 10:30 --accuracy 0.8"),
 ):
     app.command(epilog=f"\b\nExample:\n  spilift {example}")(command)
 

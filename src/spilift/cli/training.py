@@ -83,11 +83,12 @@ def train(
             overwrite=overwrite,
             device=device,
             precision=precision,
-            report=show,
+            report=show if training.is_leader() else lambda _: None,
             started=started,
         )
     card = spilift.load(model).card
-    report({"model": str(model), "validation": card.scores, "training": card.training}, as_json)
+    if training.is_leader():
+        report({"model": str(model), "validation": card.scores, "training": card.training}, as_json)
 
 
 @contextmanager

@@ -36,6 +36,14 @@ class Split:
         """At most `count` evenly spread indices."""
         return np.linspace(0, len(self) - 1, min(count, len(self))).round().astype(np.intp)
 
+    def thinned(self, most: int | None) -> "Split":
+        """At most so many evenly spread scenes."""
+        if most is None or len(self) <= most:
+            return self
+        chosen = self.sample(most)
+        masks = None if self.masks is None else self.masks[chosen]
+        return Split(tuple(self.names[index] for index in chosen), self.images[chosen], masks)
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -59,10 +67,10 @@ class Dataset:
             np.concatenate(masks) if masks else None,
         )
 
-    def checksum(self) -> int:
+    def checksum(self, with_test: bool = False) -> int:
         """Tells whether the data under an interrupted run has changed."""
         value = 0
-        for split in (self.train, self.val):
+        for split in (self.train, self.val, *[self.test] * with_test):
             for array in (split.images, split.masks):
                 if array is not None:
                     value = zlib.crc32(np.ascontiguousarray(array).data, value)

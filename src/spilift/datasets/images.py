@@ -1,5 +1,6 @@
 """Decoding image files into grey scenes."""
 
+import io
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,11 +19,11 @@ Item = TypeVar("Item")
 Decoded = TypeVar("Decoded")
 
 
-def open_image(path: Path) -> Image.Image:
-    """The decoded picture, upright as a viewer shows it."""
+def open_image(path: Path, content: bytes | None = None) -> Image.Image:
+    """The decoded picture, upright as a viewer shows it. With `content`, `path` only names it."""
     try:
         with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
-            opened = Image.open(path, formats=FORMATS)
+            opened = Image.open(path if content is None else io.BytesIO(content), formats=FORMATS)
         with opened as image:
             # Phones append a preview to a JPEG; that is not a second scene.
             if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:

@@ -60,6 +60,11 @@ class Prediction:
     _logits: np.ndarray | None
     _calibration: Calibration
 
+    def __getitem__(self, capture: int) -> "Prediction":
+        """One of a batch."""
+        logits = None if self._logits is None else self._logits[capture]
+        return Prediction(self.mask[capture], self.used[capture], logits, self._calibration)
+
     @cached_property
     def probabilities(self) -> np.ndarray | None:
         """(K, H, W) float32, background first. None from a model that has no calibration."""

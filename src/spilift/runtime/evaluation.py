@@ -89,7 +89,7 @@ def evaluate(
     def respond(scenes: np.ndarray) -> np.ndarray:
         readings = simulate(shown, scenes, snr=snr, photons=photons, faults=faults, seed=rng)
         # Unchecked: a blank test scene counts as a mistake or a success, and stops nothing.
-        return model.run(np.pad(readings, ((0, 0), (0, model.acquisition.measurements - count))))
+        return model.run(readings)
 
     scores = score_split(respond, part, model.classes)
     scores["per_image"] = dict(zip(part.names, scores["per_image"], strict=True))

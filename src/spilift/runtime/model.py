@@ -57,8 +57,8 @@ class Model:
         that say which are `present`. A reconstruction probe gives float32 images.
         """
         values = _as_numbers(readings)
-        outputs = self.run(self._checked(np.atleast_2d(values), present))
-        return outputs[0] if values.ndim == 1 else outputs
+        (output,) = self._outputs([self.card.output], self._checked(np.atleast_2d(values), present))
+        return output[0] if values.ndim == 1 else output
 
     def assess(self, readings: ArrayLike, present: np.ndarray | None = None) -> Prediction:
         """As `predict`, with each pixel's probabilities and each mask's expected IoU."""
@@ -74,8 +74,13 @@ class Model:
         return Stream(self, agreement)
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        """The graph on (B, M) float32 readings, unchecked; a missing reading is 0."""
-        return self._outputs([self.card.output], batch)[0]
+        """The graph on (B, m) readings, unchecked. A missing reading is 0, or off the end."""
+        return self._outputs([self.card.output], self._padded(batch))[0]
+
+    def _padded(self, batch: np.ndarray) -> np.ndarray:
+        whole = np.zeros((len(batch), self.acquisition.measurements), np.float32)
+        whole[:, : batch.shape[1]] = batch
+        return whole
 
     def _outputs(self, names: list[str], batch: np.ndarray) -> list[np.ndarray]:
         if 0 < len(batch) <= _CHUNK:
@@ -135,9 +140,7 @@ class Model:
         # Only readings beyond float32's range lose their unit, since ADMM's weight depends on it.
         if not ((peak > 1e-20) & (peak < 1e20)).all():
             batch = batch / peak[:, None]
-        whole = np.zeros((len(batch), self.acquisition.measurements), np.float32)
-        whole[:, :count] = batch
-        return whole
+        return self._padded(batch)
 
 
 def _unsound(batch: np.ndarray, capture: int) -> SpiliftError:

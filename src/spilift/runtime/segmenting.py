@@ -34,12 +34,15 @@ _ORDER_SETTLED = 32
 
 @dataclass(frozen=True)
 class Segmentation:
-    mask: np.ndarray
+    prediction: Prediction
     used: int
     """How many of the model's patterns the capture supplied."""
     notes: list[str]
     """Faults that were corrected, and readings that were left out."""
-    prediction: Prediction
+
+    @property
+    def mask(self) -> np.ndarray:
+        return self.prediction.mask
 
     @property
     def expected_iou(self) -> float | None:
@@ -58,6 +61,16 @@ class Outcome:
     notes: Sequence[str] = ()
     expected_iou: float | None = None
     error: str | None = None
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A capture that may get a mask, in the model's order."""
+
+    values: np.ndarray
+    read: np.ndarray
+    used: int
+    notes: list[str]
 
 
 class Segmenter:
@@ -80,6 +93,18 @@ class Segmenter:
         self._wanted, self._passed = model.first_patterns(measurements), 0
 
     def __call__(self, capture: Capture) -> Segmentation:
+        return self.predict([self.check(capture)])[0]
+
+    def predict(self, captures: Sequence[Checked]) -> list[Segmentation]:
+        """Several at once are faster than one by one."""
+        values, present = (
+            np.stack([c.values for c in captures]),
+            np.stack([c.read for c in captures]),
+        )
+        batch = self._model.assess(values, None if present.all() else present)
+        return [Segmentation(batch[i], c.used, c.notes) for i, c in enumerate(captures)]
+
+    def check(self, capture: Capture) -> Checked:
         model, wanted, profile = self._model, self._wanted, self._profile
         capture = replace(capture, acquisition=identify(capture, model.acquisition, profile))
         if wanted.order == "learned" and profile.orientation:
@@ -105,9 +130,8 @@ class Segmenter:
             )
         if used < wanted.measurements:
             notes.append(f"It holds {used} of the model's {wanted.measurements} patterns.")
-        prediction = model.assess(values, present if enough else None)
         self._passed += 1
-        return Segmentation(prediction.mask, used, notes, prediction)
+        return Checked(values, present | (not enough), used, notes)
 
     def _doubt(self, capture: Capture, values: np.ndarray, present: np.ndarray) -> Problem | None:
         if (signature := self._model.card.signature) is not None:

@@ -10,6 +10,7 @@ from torch import nn
 
 from spilift.errors import SpiliftError
 from spilift.networks.fast_layers import use_fast_layers
+from spilift.training.team import launch
 
 PRECISIONS: dict[str, Any] = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
 
@@ -37,8 +38,9 @@ def make_fabric(device: str = "auto", precision: str = "auto") -> tuple[Fabric, 
     if precision not in PRECISIONS:
         raise SpiliftError(f"Unknown precision '{precision}'. Use: {', '.join(PRECISIONS)}.")
     torch.backends.cudnn.deterministic = True
-    fabric = Fabric(accelerator=device, devices=1, precision=PRECISIONS[precision])
-    return fabric, {"device": device, "precision": precision, "threads": torch.get_num_threads()}
+    fabric = launch(device, PRECISIONS[precision])
+    cores = {"threads": torch.get_num_threads(), "processes": fabric.world_size}
+    return fabric, {"device": device, "precision": precision} | cores
 
 
 def tune(network: nn.Module, device: torch.device, stand_ins: bool) -> None:

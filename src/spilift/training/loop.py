@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from torch.utils.tensorboard import SummaryWriter
@@ -11,6 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 from spilift.errors import SpiliftError
 from spilift.training.folder import RunFolder, RunState
 from spilift.training.schedule import Schedule
+from spilift.training.team import is_leader
 from spilift.training.trainer import Tensors, Trainer
 
 log = logging.getLogger(__name__)
@@ -47,7 +49,10 @@ def fit(
     origin = time.monotonic() - state.seconds
     save_at = state.seconds + _CHECKPOINT_SECONDS
     progress = schedule.progress(state.step, state.seconds)
-    with SummaryWriter(str(folder.logs), purge_step=state.step + 1) as board:
+    with ExitStack() as stack:
+        board = None
+        if is_leader():
+            board = stack.enter_context(SummaryWriter(str(folder.logs), purge_step=state.step + 1))
         while progress < 1:
             period, pattern_round = schedule.period(progress), schedule.pattern_round(progress)
             rate, weight = schedule.rate_factor(progress), schedule.auxiliary_weight(progress)
@@ -58,17 +63,18 @@ def fit(
                     f"The loss is no longer finite at step {state.step}. Lower learning_rate, or "
                     "use --precision float32, and add --overwrite."
                 )
-            state.seconds = time.monotonic() - origin
+            state.seconds = trainer.fabric.broadcast(time.monotonic() - origin)
             progress = schedule.progress(state.step, state.seconds)
             if schedule.pattern_round(progress) != pattern_round:
                 trainer.redither()
             if schedule.period(progress) > period:
                 record = _record(state, trainer.validate(), rate * trainer.recipe.learning_rate)
-                for name, value in record.items():
-                    board.add_scalar(name, value, state.step)
+                if board is not None:
+                    for name, value in record.items():
+                        board.add_scalar(name, value, state.step)
                 if best_record(state.history, select_by) is record:
                     best = trainer.weights()
-            if state.seconds >= save_at and progress < 1:
+            if state.seconds >= save_at and progress < 1 and is_leader():
                 folder.save_checkpoint(state, trainer.weights(), best, trainer.optimizer_state())
                 spent = time.monotonic() - origin - state.seconds
                 save_at = state.seconds + max(

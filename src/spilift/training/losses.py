@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from spilift.training.team import summed
+
 _DICE_SMOOTHING = 1e-6
 _SSIM_WINDOW, _SSIM_SIGMA = 5, 1.5
 
@@ -22,7 +24,7 @@ def segmentation_loss(logits: Tensor, targets: Tensor, dice_weight: float) -> Te
     if not dice_weight:
         return entropy
     shares = logits.sigmoid() if logits.shape[1] == 1 else logits.exp()
-    overlap, total = (shares * targets).sum((0, 2, 3)), (shares + targets).sum((0, 2, 3))
+    overlap, total = (summed(m.sum((0, 2, 3))) for m in (shares * targets, shares + targets))
     dice = (2 * overlap + _DICE_SMOOTHING) / (total + _DICE_SMOOTHING)
     return dice_weight * (1 - dice.mean()) + (1 - dice_weight) * entropy
 

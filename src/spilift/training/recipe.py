@@ -94,8 +94,6 @@ class Recipe(BaseModel):
             "a named dataset has a fixed split, and no group": not (
                 self.group and is_named(self.data)
             ),
-            f"{self.system} takes fixed patterns": not two_stage
-            or self.patterns not in ("auto", "learned"),
             "only compact trains on subsets": not self.subsets or self.system == "compact",
             f"{self.system} has no auxiliary branch": self.auxiliary == "none"
             or not (two_stage or self.reconstructs),

@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from spilift.training.patterns import starting_patterns
 from spilift.training.presets import make_recipe, network_for
 from spilift.training.recipe import Recipe
 from spilift.training.schedule import Schedule
+from spilift.training.team import is_leader
 from spilift.training.trainer import Tensors, Trainer, network_weights
 
 log = logging.getLogger(__name__)
@@ -53,7 +55,8 @@ def train_recipe(
     """
     started = time.monotonic() if started is None else started
     folder = RunFolder(Path(out))
-    folder.check(recipe, overwrite)
+    if is_leader():
+        folder.check(recipe, overwrite)
     fabric, hardware = make_fabric(device, precision)
     dataset = load_dataset(
         recipe.data, recipe.size, recipe.split_seed, recipe.group, not recipe.reconstructs
@@ -66,16 +69,20 @@ def train_recipe(
     )
     if dataset.classes:
         log.info("Classes by id: %s", ", ".join(dataset.classes))
-    with folder.claimed(recipe, overwrite):
+    with folder.claimed(recipe, overwrite) if is_leader() else nullcontext():
+        # Also holds the others back until the folder is ready for them to resume from.
+        spent = fabric.broadcast(time.monotonic() - started)
         # Learned patterns are part of the checkpoint.
         patterns = "learned" if trainer.learned else trainer.acquisition.fingerprint
         state = RunState(f"{dataset.checksum()}:{patterns}:{hardware['device']}")
         if trainer.network.parameter_count():
-            schedule = _schedule(recipe, trainer, time.monotonic() - started)
+            schedule = _schedule(recipe, trainer, spent)
             state, best = fit(trainer, schedule, folder, state, report)
         else:
             state.history, best = [{"step": 0} | trainer.validate()], {}
-        _finish(trainer, dataset, folder, state, best, hardware)
+        if is_leader():
+            _finish(trainer, dataset, folder, state, best, hardware)
+    fabric.barrier()
     return folder.model
 
 

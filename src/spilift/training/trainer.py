@@ -1,7 +1,6 @@
 """One network under training: a step, a validation, and the state that a resume needs."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,7 @@ import torch
 from lightning_fabric import Fabric
 from torch import Tensor
 
-from spilift.datasets import Dataset, Split
+from spilift.datasets import Dataset
 from spilift.networks.grid_lifts import RegressionLift
 from spilift.networks.network import decide
 from spilift.optics import Acquisition
@@ -25,6 +24,7 @@ from spilift.training.optimizers import make_optimizers, pattern_optimizer
 from spilift.training.patterns import draw_examples
 from spilift.training.presets import network_for
 from spilift.training.recipe import Recipe
+from spilift.training.team import own_share, share_batch_norms, summed
 
 _CALIBRATION_SCENES = 256
 _INFERENCE_BATCH = 32
@@ -42,13 +42,13 @@ class Trainer:
         patterns: Acquisition | LearnedPatterns,
         fabric: Fabric,
     ) -> None:
-        self.recipe, self._fabric, self._classes = recipe, fabric, dataset.classes
+        self.recipe, self.fabric, self._classes = recipe, fabric, dataset.classes
         self.learned = patterns if isinstance(patterns, LearnedPatterns) else None
         acquisition = patterns.acquisition if isinstance(patterns, LearnedPatterns) else patterns
-        self.validation = _thinned(dataset.val, recipe.validation_scenes)
+        self.validation = dataset.val.thinned(recipe.validation_scenes)
         torch.manual_seed(recipe.seed)
         self.network = network_for(recipe, acquisition, len(dataset.classes))
-        sample = _thinned(dataset.train, _CALIBRATION_SCENES)
+        sample = dataset.train.thinned(_CALIBRATION_SCENES)
         readings = [acquisition.measure(sample.scenes(chunk)) for chunk in sample.chunks()]
         self.network.calibrate(torch.from_numpy(np.concatenate(readings)))
         if self.learned is not None:
@@ -58,6 +58,8 @@ class Trainer:
             self._fit_lift(acquisition, examples)
         # Muon reads the shape of a kernel.
         tune(self.network, fabric.device, stand_ins=recipe.optimizer != "muon")
+        if fabric.world_size > 1:
+            share_batch_norms(self.network)
         self._module = fabric.setup_module(self.network)
         self._optimizers: list[Any] = []
         if self.network.parameter_count():
@@ -67,6 +69,10 @@ class Trainer:
                 optimizers.append(pattern_optimizer(self.learned.shades, recipe))
             self._optimizers = [fabric.setup_optimizers(optimizer) for optimizer in optimizers]
         self.batches = Batches(recipe, dataset, acquisition, self.network.front, fabric.device)
+        self._share = own_share(fabric, self.batches.size)
+        if fabric.world_size > 1:
+            # What is fitted in closed form can differ in its last bits between machines.
+            self.load_weights(fabric.broadcast(self.weights()))
 
     @property
     def acquisition(self) -> Acquisition:
@@ -79,46 +85,61 @@ class Trainer:
 
     def redither(self) -> None:
         """Show what the patterns have learned since the last time, and refit the lift to them."""
-        if self.learned is not None:
+        if self.learned is not None and self.recipe.trains_on == "readings":
             self.learned.redither()
             self.batches.acquisition = self.learned.acquisition
             self._fit_lift(self.acquisition, self.learned.examples)
+
+    def losses(
+        self, step: int, with_auxiliary: bool, patterns_learn: bool = False
+    ) -> tuple[Tensor, Tensor | None]:
+        """The task's loss on this step's batch, and the auxiliary loss of Eq. 4."""
+        batch = self.batches.at(step, self.learned if patterns_learn else None)
+        inputs, scenes, targets = (part[self._share] for part in vars(batch).values())
+        if rank := self.fabric.global_rank:
+            torch.manual_seed(torch.initial_seed() + rank)  # Or all would drop the same units.
+        output, auxiliary = self._module(inputs, with_auxiliary)
+        if self.recipe.reconstructs:
+            loss = image_loss(output, scenes, PROBE_WEIGHTS)
+        else:
+            # Neighbouring pixels teach much the same, so the steps take turns over them.
+            stride = max(1, output.shape[-1] // (self.recipe.loss_grid or output.shape[-1]))
+            rows, columns = (slice(at, None, stride) for at in divmod(step % stride**2, stride))
+            logits, targets = (maps[..., rows, columns].contiguous() for maps in (output, targets))
+            loss = segmentation_loss(logits, targets, self.recipe.dice_weight)
+        return loss, None if auxiliary is None else image_loss(auxiliary, scenes, AUXILIARY_WEIGHTS)
 
     def step(
         self, step: int, rate_factor: float, auxiliary_weight: float, patterns_learn: bool = False
     ) -> Tensor:
         """One update; returns the total loss of Eq. 5."""
-        batch = self.batches.at(step, self.learned if patterns_learn else None)
-        output, auxiliary = self._module(batch.inputs, auxiliary_weight > 0)
-        if self.recipe.reconstructs:
-            loss = image_loss(output, batch.scenes, PROBE_WEIGHTS)
-        else:
-            # Neighbouring pixels teach much the same, so the steps take turns over them.
-            stride = max(1, output.shape[-1] // (self.recipe.loss_grid or output.shape[-1]))
-            rows, columns = (slice(at, None, stride) for at in divmod(step % stride**2, stride))
-            logits, targets = (m[..., rows, columns].contiguous() for m in (output, batch.targets))
-            loss = segmentation_loss(logits, targets, self.recipe.dice_weight)
+        loss, auxiliary = self.losses(step, auxiliary_weight > 0, patterns_learn)
         if auxiliary is not None:
-            auxiliary_loss = image_loss(auxiliary, batch.scenes, AUXILIARY_WEIGHTS)
-            loss = auxiliary_weight * auxiliary_loss + (1 - auxiliary_weight) * loss
-        self._fabric.backward(loss)
+            loss = auxiliary_weight * auxiliary + (1 - auxiliary_weight) * loss
+        self.fabric.backward(loss)
+        if self.learned is not None and (gradient := self.learned.shades.grad) is not None:
+            gradient.copy_(summed(gradient) / self.fabric.world_size)
+        self.update(rate_factor)
+        return summed(loss.detach()) / self.fabric.world_size
+
+    def update(self, rate_factor: float) -> None:
+        """Move the weights along their gradients, and clear those."""
         for optimizer in self._optimizers:
             if limit := self.recipe.gradient_clip:
-                self._fabric.clip_gradients(
+                self.fabric.clip_gradients(
                     self._module, optimizer, max_norm=limit, error_if_nonfinite=False
                 )
             for group in optimizer.param_groups:
                 group["lr"] = optimizer.defaults["lr"] * rate_factor
             optimizer.step()
             optimizer.zero_grad()
-        return loss.detach()
 
     @torch.no_grad()
     def outputs(self, scenes: np.ndarray, read: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """Logits, or a probe's images, for (n, H, W) scenes that are `read`; by default cleanly."""
         self.network.eval()
         outputs = []
-        for part in torch.split(torch.from_numpy(scenes).to(self._fabric.device), _INFERENCE_BATCH):
+        for part in torch.split(torch.from_numpy(scenes).to(self.fabric.device), _INFERENCE_BATCH):
             if read is None and self.recipe.trains_on == "scenes":
                 # An off-the-shelf segmenter never meets a reconstruction, even to be selected.
                 inputs = part.unsqueeze(1)
@@ -191,15 +212,3 @@ def network_weights(weights: Tensors) -> Tensors:
 
 def _portable(value: Tensor) -> Tensor:
     return value.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-
-
-def _thinned(split: Split, most: int | None) -> Split:
-    if most is None or len(split) <= most:
-        return split
-    chosen = split.sample(most)
-    return replace(
-        split,
-        names=tuple(split.names[index] for index in chosen),
-        images=split.images[chosen],
-        masks=None if split.masks is None else split.masks[chosen],
-    )

@@ -10,6 +10,8 @@ MAX_FILE_BYTES = 4 * 2**30
 MAX_VALUES = 250_000_000
 RECORD_NAME = "spilift_capture"
 """The variable, or the comment, in which our own captures carry their acquisition."""
+RECORDING_KEY = "recording"
+"""In the record of a file that grew line by line."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-from spilift.captures.formats.contents import RECORD_NAME, Contents, check_value_count
+from spilift.captures.formats.contents import (
+    RECORD_NAME,
+    RECORDING_KEY,
+    Contents,
+    check_value_count,
+)
 from spilift.captures.formats.dialect import sniff, tidy
 from spilift.captures.formats.lines import line_blocks
 from spilift.errors import SpiliftError
@@ -38,11 +43,25 @@ def read_table(path: Path, decimal: str | None) -> Contents:
         if len(head) > _SAMPLE_LINES or sum(map(len, head)) > _HEAD_CHARACTERS:
             break
     record = next((line for line in head[:3] if line.startswith(RECORD_PREFIX)), None)
+    rest: Iterator[list[str]] = chain([head], blocks)
+    if record and f'"{RECORDING_KEY}"' in record[:100]:
+        rest = _whole_lines(rest)
+        head = next(rest)
+        rest, decimal = chain([head], rest), "point"
     table = _Table(head, decimal)
-    for block in chain([head], blocks):
+    for block in rest:
         table.add(block)
     values, names = table.finish()
     return Contents({"readings": values}, record and record.removeprefix(RECORD_PREFIX), names)
+
+
+def _whole_lines(blocks: Iterator[list[str]]) -> Iterator[list[str]]:
+    """Without what follows the last line end: the capture that a crash cut short."""
+    last = next(blocks)
+    for block in blocks:
+        yield last
+        last = block
+    yield last[:-1]
 
 
 def _sample(head: Sequence[str]) -> list[str]:

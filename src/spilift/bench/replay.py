@@ -1,0 +1,51 @@
+"""A bench that plays a file of captures again."""
+
+import itertools
+import time
+from pathlib import Path
+
+from pydantic import NonNegativeFloat
+
+from spilift.bench.interface import Bench, Shot, SpoiltCapture
+from spilift.captures import Profile, identify, open_captures
+from spilift.errors import SpiliftError
+from spilift.optics import Acquisition
+
+
+class ReplayBench(Bench):
+    """Any file that `predict` reads, at `rate` captures a second; 0 is as fast as it can."""
+
+    def __init__(
+        self,
+        file: Path,
+        rate: NonNegativeFloat = 20,
+        loop: bool = False,
+        profile: Profile | None = None,
+    ) -> None:
+        self._path, self._pause, self._loop = file, 1 / rate if rate else 0, loop
+        self._given, self._counter = profile, itertools.count()
+        self._adopt(None)
+
+    def _adopt(self, expected: Acquisition | None) -> None:
+        self._file = open_captures(self._path, self._given, expected)
+        self.profile, self.knows_patterns = self._file.profile, self._file.knows_patterns
+
+    def load(self, acquisition: Acquisition) -> None:
+        """A file cannot be measured again, so only the first patterns asked for count."""
+        if self._file.expected is None:
+            self._adopt(acquisition)
+
+    def capture(self) -> Shot | None:
+        index, file = next(self._counter), self._file
+        if index >= len(file) and not self._loop:
+            return None
+        time.sleep(self._pause)
+        assert file.expected is not None
+        try:
+            capture = file.at(index % len(file))
+            held = identify(capture, file.expected, self.profile)
+        except SpiliftError as error:
+            raise SpoiltCapture(str(error)) from error
+        return Shot(
+            capture.readings, held, "exact" if file.layout in ("exact", "grid") else capture.layout
+        )

@@ -1,0 +1,91 @@
+"""From a study's declaration to its jobs, and to how long they will take."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from spilift.datasets.catalogue import is_named
+from spilift.files import write_text
+from spilift.studies.declaration import PERMUTED, Study
+from spilift.studies.jobs import Job, RealCaptures, dataset_of, digest
+from spilift.studies.scales import Scale
+from spilift.training import Recipe, make_recipe
+from spilift.training.hardware import make_fabric
+from spilift.training.patterns import DEFAULT_MEASUREMENTS, starting_patterns
+from spilift.training.trainer import Trainer
+
+UNTRAINED = ("amplification", "gradients")
+"""Measures that need no finished run."""
+_FIRST_SEED = 42
+_PERMUTATION_SEED = 123
+_AROUND_A_RUN_SECONDS = 25
+
+
+def plan_jobs(
+    study: Study,
+    scale: Scale,
+    data: str,
+    folder: Path,
+    *,
+    group: str | None = None,
+    device: str = "auto",
+    captures: RealCaptures | None = None,
+) -> list[Job]:
+    """All arms at the first seed, then at the next, so that an early report is a whole one."""
+    data = data if is_named(data) or not Path(data).is_dir() else str(Path(data).resolve())
+    jobs, checksums = [], {}
+    for seed in range(_FIRST_SEED, _FIRST_SEED + (study.measure == "amplification" or scale.seeds)):
+        for arm in study.arms:
+            settings = {**scale.settings(arm.settings.get("system", "compact")), **arm.settings}
+            if settings.get("patterns") == PERMUTED:
+                settings["patterns"] = str(folder / f"{PERMUTED}-rows.txt")
+                write_permuted_rows(Path(settings["patterns"]))
+                settings.setdefault("size", Recipe.model_fields["size"].default)
+            settings.setdefault("measurements", DEFAULT_MEASUREMENTS)
+            recipe = make_recipe(data, seed=seed, group=group, **settings)
+            if recipe.reconstructs not in checksums:
+                checksums[recipe.reconstructs] = dataset_of(recipe).checksum(with_test=True)
+            # A run is known by what it learns from, and not by where that lies.
+            essence = recipe.model_dump(exclude={"data"}) | {"patterns": Path(recipe.patterns).name}
+            name = f"{recipe.system}-{digest(essence, checksums[recipe.reconstructs])}"
+            jobs.append(Job(study, scale, arm.label, recipe, name, folder, device, captures))
+    return jobs
+
+
+def write_permuted_rows(path: Path) -> None:
+    rows = np.random.RandomState(_PERMUTATION_SEED).permutation(DEFAULT_MEASUREMENTS)
+    write_text(path, "\n".join(map(str, rows)) + "\n")
+
+
+def estimate_seconds(jobs: Sequence[Job]) -> float:
+    """Of the jobs one after another in this process, from two timed steps of each system."""
+    seconds_a_step: dict[str, float] = {}
+    total = 0.0
+    for job in jobs:
+        recipe, total = job.recipe, total + _AROUND_A_RUN_SECONDS
+        per_epoch = len(dataset_of(recipe).train) // recipe.batch
+        steps = recipe.steps or (recipe.epochs or 0) * max(1, per_epoch)
+        if job.study.measure == "gradients":
+            steps = 2 * 9 * job.scale.gradient_steps
+        elif job.study.measure in UNTRAINED or job.is_trained or recipe.system == "probe-physics":
+            continue
+        if recipe.system not in seconds_a_step:
+            seconds_a_step[recipe.system] = _step_seconds(job)
+        total += steps * seconds_a_step[recipe.system]
+    return total
+
+
+def _step_seconds(job: Job) -> float:
+    # Neither the patterns nor a reconstruction made beforehand changes the cost of a step.
+    trains_on = "readings" if job.recipe.trains_on == "readings" else "scenes"
+    recipe = job.recipe.model_copy(update={"patterns": "radial", "trains_on": trains_on})
+    dataset = dataset_of(recipe)
+    trainer = Trainer(
+        recipe, dataset, starting_patterns(recipe, dataset), make_fabric(job.device)[0]
+    )
+    for step in range(2):
+        start = time.perf_counter()
+        float(trainer.step(step, 0, 0.5 * (recipe.auxiliary != "none")))
+    return time.perf_counter() - start

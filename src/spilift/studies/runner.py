@@ -1,0 +1,158 @@
+"""The one runner of all studies."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from spilift.captures import Profile, open_captures
+from spilift.datasets.images import open_image
+from spilift.errors import SpiliftError
+from spilift.files import PathLike, write_text
+from spilift.studies.catalogue import find_study
+from spilift.studies.executors import in_processes, in_turn, on_slurm
+from spilift.studies.jobs import Job, RealCaptures
+from spilift.studies.planning import UNTRAINED, estimate_seconds, plan_jobs
+from spilift.studies.records import RECORDS_FILE, read_records, write_records
+from spilift.studies.report import REPORT_FILE, write_report
+from spilift.studies.scales import SCALES
+from spilift.training.hardware import make_fabric
+
+log = logging.getLogger(__name__)
+
+STUDY_VERSION = 1
+_ABOUT_FILE = "study.json"
+
+
+@dataclass(frozen=True)
+class StudyOutcome:
+    report: Path
+    records: Path
+    runs: int
+    failed: list[str]
+    """The arms and seeds that gave no records."""
+
+
+def run_study(
+    name: str,
+    out: PathLike,
+    *,
+    data: PathLike | None = None,
+    scale: str = "cpu",
+    seeds: int | None = None,
+    group: str | None = None,
+    device: str = "auto",
+    workers: int = 1,
+    slurm: Mapping[str, Any] | None = None,
+    captures: Sequence[PathLike] = (),
+    truth: PathLike | None = None,
+    profile: Profile | None = None,
+) -> StudyOutcome:
+    """Run or resume a study in the folder `out`, and write its records and report.
+
+    More than one of `workers` starts processes, so a script needs a `__main__` guard. `slurm`
+    holds the parameters of submitit's SlurmExecutor.
+    """
+    study, folder = find_study(name), Path(out).resolve()
+    if scale not in SCALES:
+        raise SpiliftError(f"Unknown scale '{scale}'. Use one of: {', '.join(SCALES)}.")
+    sized = replace(SCALES[scale], seeds=seeds or SCALES[scale].seeds)
+    real = _real_captures(name, captures, truth, profile or Profile())
+    data = str(data or study.data)
+    about = {
+        "format_version": STUDY_VERSION,
+        "study": name,
+        "scale": scale,
+        "data": Path(data).resolve().name,
+    }
+    _check_folder(folder, about)
+    jobs = plan_jobs(study, sized, data, folder, group=group, device=device, captures=real)
+    write_text(folder / _ABOUT_FILE, json.dumps(about, indent=1) + "\n")
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout as error:
+        raise SpiliftError(f"Another study is running in {folder}. Wait for it.") from error
+    with lock:
+        waiting = [job for job in jobs if not job.records.exists()]
+        for job in waiting:
+            job.failure.unlink(missing_ok=True)
+        for count, job in enumerate(_carried_out(waiting, len(jobs), workers, slurm), 1):
+            outcome = "done" if job.records.exists() else "FAILED"
+            log.info("%d/%d %s: %s", count, len(waiting), describe(job), outcome)
+        done = [job for job in jobs if job.records.exists()]
+        # The floor is the same in every job's records.
+        records = list(dict.fromkeys(r for job in done for r in read_records(job.records)))
+        write_records(folder / RECORDS_FILE, records)
+        failed = {describe(job): job.failure.read_text("utf-8") for job in jobs if job not in done}
+        write_report(folder, jobs, records, failed)
+    return StudyOutcome(folder / REPORT_FILE, folder / RECORDS_FILE, len(jobs), list(failed))
+
+
+def describe(job: Job) -> str:
+    return f"{job.label}, {job.recipe.measurements} patterns, seed {job.recipe.seed}"
+
+
+def _real_captures(
+    study: str, paths: Sequence[PathLike], truth: PathLike | None, profile: Profile
+) -> RealCaptures | None:
+    """Opened now, so that a bad file is found before any training."""
+    if not paths and truth is None:
+        return None
+    if study != "bench" or not paths:
+        raise SpiliftError("Only the bench study takes --capture, and --truth only beside it.")
+    if sum(len(open_captures(path, profile)) for path in paths) < 2:
+        raise SpiliftError("Run-to-run IoU needs at least two captures of the same scene.")
+    if truth is not None:
+        open_image(Path(truth))
+    files = [Path(path).resolve() for path in paths]
+    return RealCaptures(files, None if truth is None else Path(truth).resolve(), profile)
+
+
+def _check_folder(folder: Path, about: dict[str, Any]) -> None:
+    if not (folder / _ABOUT_FILE).is_file():
+        if folder.is_file() or any(not path.name.startswith(".") for path in folder.glob("*")):
+            raise SpiliftError(f"{folder} holds other files, and no study. Choose a new folder.")
+    elif (folder / _ABOUT_FILE).read_text("utf-8") != json.dumps(about, indent=1) + "\n":
+        raise SpiliftError(
+            f"{folder} holds another study, scale or data; see its {_ABOUT_FILE}. Choose a new "
+            "folder beside it, and they will share their runs."
+        )
+
+
+def _carried_out(
+    jobs: Sequence[Job], planned: int, workers: int, slurm: Mapping[str, Any] | None
+) -> Iterator[Job]:
+    if not jobs:
+        return iter(())
+    untrained = sum(not job.is_trained for job in jobs) * (jobs[0].study.measure not in UNTRAINED)
+    counts = (
+        f"{planned} runs: {planned - len(jobs)} done, {len(jobs)} to measure, {untrained} to train."
+    )
+    if slurm is not None:
+        log.info("%s Their time depends on the cluster.", counts)
+        return on_slurm(jobs, slurm)
+    if jobs[0].scale.name == "smoke":
+        log.info("%s A few seconds each.", counts)
+        return in_turn(jobs) if workers == 1 else in_processes(jobs, workers, 1)
+    workers, cores = min(workers, len(jobs)), torch.get_num_threads()
+    threads = max(1, cores // workers)
+    torch.set_num_threads(threads)
+    minutes = estimate_seconds(jobs) / workers / 60
+    torch.set_num_threads(cores)
+    log.info(
+        "%s About %s.",
+        counts,
+        f"{minutes / 60:.0f} hours" if minutes > 150 else f"{minutes:.0f} min",
+    )
+    return in_turn(jobs) if workers == 1 else in_processes(jobs, workers, threads)
+
+
+def usual_workers(device: str, scale: str) -> int:
+    """Small networks gain more from a run on each core than from sharing them out."""
+    on_cpu = make_fabric(device)[1]["device"] == "cpu"
+    return min(torch.get_num_threads(), 8) if on_cpu and scale == "cpu" else 1

@@ -1,0 +1,70 @@
+"""How large a study's runs are."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from spilift.system_names import PROBES
+
+Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Scale:
+    name: str
+    description: str
+    seeds: int
+    noise_seeds: int
+    test_scenes: int | None
+    gradient_steps: int
+    """In each of the nine epochs of the gradient measurement."""
+    by_family: Mapping[str, Settings] = field(default_factory=dict)
+    """What replaces the defaults of `compact`, `stsf`, the probes and the full-frame decoders."""
+
+    def settings(self, system: str) -> Settings:
+        family = "probe" if system in PROBES else system
+        return self.by_family.get(family, self.by_family.get("full frame", {}))
+
+
+_SMOKE = {"size": 64, "width": 1 / 32, "steps": 2, "batch": 2, "validation_scenes": 4}
+# Narrow networks on short schedules learn too little at the paper's rate.
+_CPU = {"batch": 6, "learning_rate": 3e-3, "validation_scenes": 64}
+
+SCALES = {
+    scale.name: scale
+    for scale in (
+        Scale(
+            "smoke",
+            "Two steps of tiny networks. It shows that the study runs; its figures mean nothing.",
+            seeds=1,
+            noise_seeds=1,
+            test_scenes=4,
+            gradient_steps=1,
+            by_family={"full frame": _SMOKE},
+        ),
+        Scale(
+            "cpu",
+            "The paper's networks at an eighth or a sixteenth of their width, for a few hundred "
+            "steps. Only large differences carry over to full size.",
+            seeds=2,
+            noise_seeds=2,
+            test_scenes=500,
+            gradient_steps=40,
+            by_family={
+                "compact": {"steps": 2000},
+                "stsf": _CPU | {"width": 1 / 8, "steps": 600},
+                "probe": _CPU | {"width": 1 / 16, "steps": 1000, "learning_rate": 1e-3},
+                "full frame": _CPU | {"width": 1 / 16, "steps": 400},
+            },
+        ),
+        Scale(
+            "paper",
+            "The paper's protocol: full-size networks and schedules.",
+            seeds=3,
+            noise_seeds=3,
+            test_scenes=None,
+            gradient_steps=40,
+            by_family={"compact": {"steps": 10000}},
+        ),
+    )
+}

@@ -1,0 +1,151 @@
+import csv
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import disc, write_folder
+
+import spilift
+from spilift import Acquisition, SpiliftError
+from spilift.studies import executors, jobs
+from spilift.studies.catalogue import STUDIES
+from spilift.studies.planning import estimate_seconds, plan_jobs
+from spilift.studies.records import FLOOR, read_records
+from spilift.studies.scales import SCALES
+
+# One process, so that these studies share their runs.
+pytestmark = pytest.mark.xdist_group("studies")
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return tmp_path_factory.mktemp("results")
+
+
+def smoke(name, out, data, **options):
+    return spilift.run_study(name, out, data=data, scale="smoke", **options)
+
+
+def forbid_training(monkeypatch):
+    monkeypatch.setattr(jobs, "train_recipe", lambda *_, **__: pytest.fail("trained again"))
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_every_study_reports_each_arm_in_each_chart(name, results, folder):
+    outcome, study = smoke(name, results / name, folder), STUDIES[name]
+    page, records = outcome.report.read_text("utf-8"), read_records(outcome.records)
+    assert not outcome.failed, page.partition("Failed:")[2][:3000]
+    assert "Scale: smoke" in page
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert np.isfinite([record.value for record in records]).all()
+    for chart in study.charts:
+        shown = {record.arm for record in records if chart.shows(record)}
+        # Only an arm with failures has a share of them that starved.
+        assert shown >= {arm.label for arm in study.arms} or chart.metric == "starved_share"
+    assert next(results.glob(f"{name}/figures/*.pdf")).read_bytes()[:4] == b"%PDF"
+
+
+def test_studies_side_by_side_share_their_runs(results, folder, monkeypatch):
+    first = read_records(smoke("order", results / "order", folder).records)
+    forbid_training(monkeypatch)
+    again = read_records(smoke("order", results / "order again", folder).records)
+    assert again == first
+    assert sum(record.arm == FLOOR and record.metric == "foreground_miou" for record in again) == 1
+
+
+def test_a_failed_run_is_reported_stops_no_other_and_is_tried_again(tmp_path, monkeypatch):
+    data, train = write_folder(tmp_path / "=<b>cells", 12), jobs.train_recipe
+
+    def fail_one(recipe, *arguments, **options):
+        if "permuted" not in recipe.patterns:
+            raise RuntimeError("<script>out of memory")
+        return train(recipe, *arguments, **options)
+
+    monkeypatch.setattr(jobs, "train_recipe", fail_one)
+    outcome = smoke("order", tmp_path / "out", data)
+    page = outcome.report.read_text("utf-8")
+    assert outcome.failed == ["STSF+TPLS, 512 patterns, seed 42"]
+    assert "&lt;script&gt;out of memory" in page
+    assert "<b>cells" not in page
+    assert {row["data"] for row in csv.DictReader(outcome.records.open())} == {"'=<b>cells"}
+    monkeypatch.undo()
+    assert not smoke("order", tmp_path / "out", data).failed
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGKILL")
+def test_a_killed_study_resumes_and_repeats_no_finished_run(folder, tmp_path):
+    options = ["--data", folder, "--scale", "smoke", "--seeds", "2", "--out", tmp_path]
+    command = [sys.executable, "-m", "spilift", "study", "order", *options, "--workers", "2"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not (done := list(tmp_path.glob("results/[!.]*.csv"))):
+            time.sleep(0.05)
+        process.send_signal(signal.SIGKILL)
+    time.sleep(0.5)
+    finished = {
+        path: path.stat().st_mtime_ns for path in [*done, *tmp_path.glob("runs/*/model.onnx")]
+    }
+    outcome = smoke("order", tmp_path, folder, seeds=2)
+    assert (outcome.runs, outcome.failed) == (4, [])
+    assert finished == {path: path.stat().st_mtime_ns for path in finished}
+
+
+def test_the_bench_study_takes_real_captures(results, folder, tmp_path):
+    (image, truth), natural = disc(7, 64), Acquisition.named("natural", 64, 512)
+    Image.fromarray(255 * truth).save(tmp_path / "truth.png")
+    readings = spilift.simulate(natural, np.stack([image / 255] * 3), snr=30)
+    spilift.save_capture(tmp_path / "c.npy", readings, natural)
+    real = {"captures": [tmp_path / "c.npy"], "truth": tmp_path / "truth.png"}
+    records = read_records(smoke("bench", results / "real", folder, **real).records)
+    assert {record.metric for record in records} == {"iou", "coverage", "run_to_run_iou"}
+
+
+def test_a_folder_in_use_and_bad_names_are_refused(results, folder, tmp_path):
+    smoke("amplification", results / "amplification", folder)
+    with pytest.raises(SpiliftError, match="another study"):
+        smoke("order", results / "amplification", folder)
+    with pytest.raises(SpiliftError, match="other files"):
+        smoke("order", folder, folder)
+    with pytest.raises(SpiliftError, match="no study 'nois'"):
+        smoke("nois", tmp_path, folder)
+    with pytest.raises(SpiliftError, match="neither a folder"):
+        smoke("order", tmp_path, "nowhere")
+    assert not list(tmp_path.iterdir())
+
+
+def test_paper_scale_is_the_protocol_and_changed_data_is_another_run(tmp_path):
+    data = write_folder(tmp_path / "data", 12)
+    planned = plan_jobs(STUDIES["order"], SCALES["paper"], str(data), tmp_path)
+    assert [job.recipe.seed for job in planned] == [42, 42, 43, 43, 44, 44]
+    assert planned[0].recipe == spilift.training.make_recipe(
+        str(data), system="stsf", measurements=512
+    )
+    assert np.loadtxt(planned[1].recipe.patterns)[125] == 0
+    moved = shutil.copytree(data, tmp_path / "moved")
+    assert (
+        plan_jobs(STUDIES["order"], SCALES["paper"], str(moved), tmp_path)[0].run_name
+        == planned[0].run_name
+    )
+    write_folder(moved, 1, first=50)
+    assert (
+        plan_jobs(STUDIES["order"], SCALES["paper"], str(moved), tmp_path)[0].run_name
+        != planned[0].run_name
+    )
+
+
+def test_the_estimate_grows_with_the_runs(folder, tmp_path):
+    planned = plan_jobs(STUDIES["order"], SCALES["smoke"], str(folder), tmp_path / "out")
+    assert 0 < estimate_seconds(planned[:1]) < estimate_seconds(planned * 10)
+
+
+@pytest.mark.skipif(shutil.which("sbatch") is not None, reason="Slurm is installed")
+def test_without_slurm_the_message_says_so(folder, tmp_path):
+    planned = plan_jobs(STUDIES["order"], SCALES["smoke"], str(folder), tmp_path)
+    with pytest.raises(SpiliftError, match="Slurm took no jobs"):
+        next(executors.on_slurm(planned, {}))
