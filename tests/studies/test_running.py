@@ -97,7 +97,7 @@ def test_a_killed_study_resumes_and_repeats_no_finished_run(folder, tmp_path):
 
 
 def test_the_bench_study_takes_real_captures(results, folder, tmp_path):
-    (image, truth), natural = disc(7, 64), Acquisition.named("natural", 64, 512)
+    (image, truth), natural = disc(7), Acquisition.named("natural", 32, 512)
     Image.fromarray(255 * truth).save(tmp_path / "truth.png")
     readings = spilift.simulate(natural, np.stack([image / 255] * 3), snr=30)
     spilift.save_capture(tmp_path / "c.npy", readings, natural)

@@ -21,6 +21,8 @@ class Calibration:
     """Of the IoU that the probabilities imply, which overlooks that errors come in patches."""
     settled_at: float = 1.0
     """The agreement between successive masks from which more patterns gain little."""
+    settled_by: float = np.inf
+    """The number of patterns from which they gain little on any scene, however its mask wavers."""
 
 
 def class_probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:

@@ -70,7 +70,7 @@ class Model:
         return Prediction(mask, used, logits[0] if logits else None, self.calibration)
 
     def stream(self, agreement: float | None = None) -> Stream:
-        """Start a capture that can stop early. A lower `agreement` than calibrated stops sooner."""
+        """Start a capture that can stop early. `agreement` replaces the calibrated rule."""
         return Stream(self, agreement)
 
     def run(self, batch: np.ndarray) -> np.ndarray:

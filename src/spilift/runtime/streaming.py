@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from spilift.errors import SpiliftError
 from spilift.metrics import confusion_matrices
 from spilift.metrics.overlap import per_image_iou
-from spilift.runtime.confidence import Prediction, thinned
+from spilift.runtime.confidence import Calibration, Prediction, thinned
 
 if TYPE_CHECKING:
     from spilift.runtime.model import Model
@@ -33,12 +33,16 @@ def agreement(masks: list[np.ndarray], classes: int) -> np.ndarray:
     return per_image_iou(confusion_matrices(earlier, latest, classes)) * latest.any(axis=(1, 2))
 
 
+def has_settled(agreed: np.ndarray, count: int | np.ndarray, rule: Calibration) -> np.ndarray:
+    return agreed > np.where(count >= rule.settled_by, 0, rule.settled_at)
+
+
 class Stream:
     """One capture in progress. `Model.stream` makes one."""
 
     def __init__(self, model: "Model", agreement: float | None = None) -> None:
         self._model = model
-        self._enough = model.calibration.settled_at if agreement is None else agreement
+        self._rule = model.calibration if agreement is None else Calibration(settled_at=agreement)
         self._counts = look_counts(model.card.fewest_measurements, model.acquisition.measurements)
         self._readings: list[float] = []
         self._masks: list[np.ndarray] = []
@@ -66,6 +70,7 @@ class Stream:
                 continue
             self.prediction = self._model.assess(self._readings[:count])
             self._masks.append(self.prediction.mask[None])
-            agreed = agreement(self._masks, len(self._model.classes))[0] > self._enough
-            self.settled = bool(agreed) or count == self._counts[-1]
+            agreed = agreement(self._masks, len(self._model.classes))
+            is_last = count == self._counts[-1]
+            self.settled = is_last or bool(has_settled(agreed, count, self._rule)[0])
         return self.settled

@@ -97,7 +97,7 @@ def on_slurm(jobs: Sequence[Job], parameters: Mapping[str, Any]) -> Iterator[Job
         executor.update_parameters(**{"job_name": f"spilift-{jobs[0].study.name}", **parameters})
         queued = _queued()
         fresh = [i for i, t in enumerate(tickets) if not (t.exists() and t.read_text() in queued)]
-        submitted = executor.map_array(carry_out, [jobs[index] for index in fresh])
+        submitted = executor.map_array(carry_out, [jobs[index] for index in fresh]) if fresh else []
     except (RuntimeError, ValueError) as error:
         raise SpiliftError(f"Slurm took no jobs: {error}") from error
     for index, handle in zip(fresh, submitted, strict=True):

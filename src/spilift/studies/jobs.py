@@ -29,6 +29,11 @@ def _dataset(data: str, size: int, split_seed: int, group: str | None, masks: bo
     return load_dataset(data, size, split_seed, group, masks)
 
 
+def forget_datasets() -> None:
+    """A folder may have changed since an earlier study in this process."""
+    _dataset.cache_clear()
+
+
 def dataset_of(recipe: Recipe) -> Dataset:
     masks = not recipe.reconstructs
     return _dataset(recipe.data, recipe.size, recipe.split_seed, recipe.group, masks)

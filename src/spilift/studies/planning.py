@@ -9,7 +9,7 @@ import numpy as np
 from spilift.datasets.catalogue import is_named
 from spilift.files import write_text
 from spilift.studies.declaration import PERMUTED, Study
-from spilift.studies.jobs import Job, RealCaptures, dataset_of, digest
+from spilift.studies.jobs import Job, RealCaptures, dataset_of, digest, forget_datasets
 from spilift.studies.scales import Scale
 from spilift.training import Recipe, make_recipe
 from spilift.training.hardware import make_fabric
@@ -36,6 +36,7 @@ def plan_jobs(
     """All arms at the first seed, then at the next, so that an early report is a whole one."""
     data = data if is_named(data) or not Path(data).is_dir() else str(Path(data).resolve())
     jobs, checksums = [], {}
+    forget_datasets()
     for seed in range(_FIRST_SEED, _FIRST_SEED + (study.measure == "amplification" or scale.seeds)):
         for arm in study.arms:
             settings = {**scale.settings(arm.settings.get("system", "compact")), **arm.settings}
@@ -44,6 +45,8 @@ def plan_jobs(
                 write_permuted_rows(Path(settings["patterns"]))
                 settings.setdefault("size", Recipe.model_fields["size"].default)
             settings.setdefault("measurements", DEFAULT_MEASUREMENTS)
+            if settings["measurements"] > settings.get("size", np.inf) ** 2:
+                settings["size"] *= 2  # A smoke test's scenes have too few pixels for this rate.
             recipe = make_recipe(data, seed=seed, group=group, **settings)
             if recipe.reconstructs not in checksums:
                 checksums[recipe.reconstructs] = dataset_of(recipe).checksum(with_test=True)

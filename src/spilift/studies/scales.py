@@ -26,7 +26,7 @@ class Scale:
         return self.by_family.get(family, self.by_family.get("full frame", {}))
 
 
-_SMOKE = {"size": 64, "width": 1 / 32, "steps": 2, "batch": 2, "validation_scenes": 4}
+_SMOKE = {"size": 32, "width": 1 / 32, "steps": 2, "batch": 2, "validation_scenes": 4}
 # Narrow networks on short schedules learn too little at the paper's rate.
 _CPU = {"batch": 6, "learning_rate": 3e-3, "validation_scenes": 64}
 

@@ -1,6 +1,7 @@
 """Fitting a trained network's confidence, and its point of settling, on validation scenes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,10 +13,10 @@ from spilift.metrics import confusion_matrices
 from spilift.metrics.overlap import per_image_iou, pooled_scores
 from spilift.networks.network import decide
 from spilift.runtime.confidence import Calibration, class_probabilities, implied_iou, thinned
-from spilift.runtime.streaming import agreement, look_counts
+from spilift.runtime.streaming import agreement, has_settled, look_counts
 from spilift.training.trainer import Trainer
 
-_STOPPING_COSTS = 0.006
+_COUNT_COSTS, _BOTH_COST = 0.005, 0.007
 """The foreground mIoU that stopping early may lose on validation scenes."""
 _CHUNK = 32
 _FITTED_PIXELS = 2**18
@@ -37,7 +38,8 @@ def calibrate(trainer: Trainer, classes: int, fewest: int, scenes: int) -> Calib
     probabilities = class_probabilities(np.concatenate(logits), temperature)
     implied, truth = implied_iou(probabilities, np.concatenate(masks)), np.concatenate(true_ious)
     power = _best_factor(lambda power: np.abs(implied**power - truth).mean())
-    return Calibration(temperature, power, _settled_at(trainer, classes, fewest, scenes // 2))
+    rule = _stopping_rule(trainer, classes, fewest, scenes // 2)
+    return replace(rule, temperature=temperature, power=power)
 
 
 def _best_factor(cost: Callable[[float], float]) -> float:
@@ -58,11 +60,13 @@ def _temperature(logits: np.ndarray, truth: np.ndarray) -> float:
     return _best_factor(surprise)
 
 
-def _settled_at(trainer: Trainer, classes: int, fewest: int, scenes: int) -> float:
-    """The lowest agreement at which, and above which, stopping costs little."""
+def _stopping_rule(trainer: Trainer, classes: int, fewest: int, scenes: int) -> Calibration:
+    """The fewest patterns, and then the lowest agreement, from which stopping costs little."""
     split, acquisition = trainer.validation, trainer.acquisition
-    if fewest == acquisition.measurements or split.masks is None:
-        return 1.0
+    counts = look_counts(fewest, acquisition.measurements)
+    rule = Calibration(settled_by=counts[-1])
+    if len(counts) == 1 or split.masks is None:
+        return rule
 
     def first(count: int, scenes: Tensor) -> Tensor:
         position = torch.arange(acquisition.measurements, device=scenes.device)
@@ -70,18 +74,24 @@ def _settled_at(trainer: Trainer, classes: int, fewest: int, scenes: int) -> flo
 
     chosen = split.sample(scenes)
     masks, agreements, confusions = [], [], []
-    for count in look_counts(fewest, acquisition.measurements):
+    for count in counts:
         masks.append(trainer.respond(split.scenes(chosen), partial(first, count)))
         agreements.append(agreement(masks, classes))
         confusions.append(confusion_matrices(split.masks[chosen], masks[-1], classes))
     agreements[-1] = np.full(len(chosen), np.inf)
     by_look = np.stack(confusions)
 
-    def score(enough: float) -> float:
-        stops = (np.stack(agreements) > enough).argmax(axis=0)
+    def score(rule: Calibration) -> float:
+        stops = has_settled(np.stack(agreements), np.array(counts)[:, None], rule).argmax(axis=0)
         return pooled_scores(by_look[stops, np.arange(len(chosen))].sum(axis=0))["foreground_miou"]
 
-    lowest, allowed = 1.0, score(1.0) - _STOPPING_COSTS
-    while lowest > 0.8 and score(lowest - 0.001) >= allowed:
-        lowest -= 0.001
-    return round(lowest, 3)
+    whole = score(rule)
+    for count in reversed(counts):
+        if score(sooner := replace(rule, settled_by=count)) < whole - _COUNT_COSTS:
+            break
+        rule = sooner
+    for thousandths in range(999, 799, -1):
+        if score(sooner := replace(rule, settled_at=thousandths / 1000)) < whole - _BOTH_COST:
+            break
+        rule = sooner
+    return rule
