@@ -26,10 +26,10 @@ READERS = {
 
 
 @pytest.mark.parametrize("kind", READERS)
-def test_exported_frames_give_the_simulations_mask(digits, tmp_path, kind):
+def test_exported_frames_give_the_simulations_mask(radial_digits, tmp_path, kind):
     is_folder = kind in ("png", "bmp")
     out = tmp_path / ("frames" if is_folder else f"frames.{kind}")
-    spilift.export_frames(digits.acquisition, out, "150x131", kind if is_folder else None)
+    spilift.export_frames(radial_digits.acquisition, out, "150x131", kind if is_folder else None)
     manifest = out / "manifest.json" if is_folder else tmp_path / f"{out.name}.manifest.json"
     assert json.loads(manifest.read_text())["frames"] == 1024
 
@@ -37,8 +37,12 @@ def test_exported_frames_give_the_simulations_mask(digits, tmp_path, kind):
     lit = np.pad(digit(), ((1, 2), (11, 11)), constant_values=0.7)
     volts = np.einsum("fyx,yx->f", READERS[kind](out), lit) * 1e-3 + 0.04
     (tmp_path / "lab.txt").write_text("\t".join(f"{v:.6f}" for v in volts).replace(".", ","))
-    (result,) = spilift.segment_file(digits, tmp_path / "lab.txt", Profile(patterns=str(manifest)))
-    assert iou(result.mask, digits.predict(digits.acquisition.measure(digit()))) > 0.999
+    (result,) = spilift.segment_file(
+        radial_digits, tmp_path / "lab.txt", Profile(patterns=str(manifest))
+    )
+    assert (
+        iou(result.mask, radial_digits.predict(radial_digits.acquisition.measure(digit()))) > 0.999
+    )
 
 
 def test_the_dlp7000_shows_six_mirrors_a_pixel_in_its_centre(tmp_path):
@@ -55,8 +59,8 @@ def test_the_dlp7000_shows_six_mirrors_a_pixel_in_its_centre(tmp_path):
     ("out", "dmd", "message"),
     [("f", "dlp9", "Unknown DMD"), ("f", "100x100", "cannot show"), (".", "dlp7000", "in use")],
 )
-def test_bad_requests_write_nothing(digits, tmp_path, out, dmd, message):
+def test_bad_requests_write_nothing(radial_digits, tmp_path, out, dmd, message):
     (tmp_path / "mine.txt").touch()
     with pytest.raises(SpiliftError, match=message):
-        spilift.export_frames(digits.acquisition, tmp_path / out, dmd)
+        spilift.export_frames(radial_digits.acquisition, tmp_path / out, dmd)
     assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]

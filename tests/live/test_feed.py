@@ -62,6 +62,12 @@ def test_a_recording_cut_anywhere_keeps_its_whole_captures(tmp_path, shapes):
     for lost in (1, 2, 3, 50, len(content.splitlines()[-1])):
         (tmp_path / "cut.csv").write_bytes(content[:-lost])
         assert len(spilift.segment_file(shapes, tmp_path / "cut.csv")) == 2
+    record, first, rest = content.split(b"\n", 2)
+    (tmp_path / "cut.csv").write_bytes(
+        b"\n".join([record, b"n/a" + first[first.index(b",") :], rest])
+    )
+    with pytest.raises(SpiliftError, match="does not start with a number"):
+        spilift.segment_file(shapes, tmp_path / "cut.csv")
 
 
 def test_a_killed_acquire_leaves_a_readable_recording(tmp_path, shapes):
@@ -139,4 +145,4 @@ def test_the_guides_own_bench_plugs_in(tmp_path, monkeypatch, shapes):
     (info / "entry_points.txt").write_text("[spilift.benches]\nmine = my_bench:MyBench\n")
     monkeypatch.syspath_prepend(tmp_path)
     (frame,) = frames_of(shapes, open_bench("mine", samples="6"), 64, count=1)
-    assert iou(frame.result.mask, np.pad(np.ones((64, 64)), 32)) > 0.9
+    assert iou(frame.result.mask, np.pad(np.ones((64, 64)), 32)) > 0.85

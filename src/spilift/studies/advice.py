@@ -91,6 +91,11 @@ def recommend(
     floor = next((record.value for record in records if record.arm == FLOOR), 0)
     if best.foreground_miou < floor + _CLOSE_TO_FLOOR:
         cautions.append(f"One constant mask, which ignores the readings, scores {floor:.3f}.")
+    if best.patterns == "learned" and low < np.inf:
+        cautions.append(
+            "That SNR is of its own readings. On one bench, learned patterns give about 6 dB less "
+            "than radial ones."
+        )
     met = bool(fast and enough)
     return Advice(best, met, _FAILURES.get(best.system), others[:_ALTERNATIVES], cautions)
 

@@ -4,6 +4,7 @@ The columns that are numeric in most rows are the data. That one rule finds the 
 title, a units row or a Rigol, Keysight or LabVIEW header, and beside Tektronix's metadata.
 """
 
+import logging
 import re
 from array import array
 from collections import Counter
@@ -22,6 +23,8 @@ from spilift.captures.formats.contents import (
 from spilift.captures.formats.dialect import sniff, tidy
 from spilift.captures.formats.lines import line_blocks
 from spilift.errors import SpiliftError
+
+log = logging.getLogger(__name__)
 
 RECORD_PREFIX = f"# {RECORD_NAME} "
 _SAMPLE_LINES = 400
@@ -45,22 +48,26 @@ def read_table(path: Path, decimal: str | None) -> Contents:
     record = next((line for line in head[:3] if line.startswith(RECORD_PREFIX)), None)
     rest: Iterator[list[str]] = chain([head], blocks)
     if record and f'"{RECORDING_KEY}"' in record[:100]:
-        rest = _whole_lines(rest)
+        rest = _whole_lines(path, rest)
         head = next(rest)
-        rest, decimal = chain([head], rest), "point"
+        rest = chain([head], rest)
     table = _Table(head, decimal)
     for block in rest:
         table.add(block)
     values, names = table.finish()
+    if record and table.skipped_numbers():
+        raise SpiliftError("Its first line of readings does not start with a number. Correct that.")
     return Contents({"readings": values}, record and record.removeprefix(RECORD_PREFIX), names)
 
 
-def _whole_lines(blocks: Iterator[list[str]]) -> Iterator[list[str]]:
+def _whole_lines(path: Path, blocks: Iterator[list[str]]) -> Iterator[list[str]]:
     """Without what follows the last line end: the capture that a crash cut short."""
     last = next(blocks)
     for block in blocks:
         yield last
         last = block
+    if last[-1].strip():
+        log.warning("%s: its last line has no end and may be cut short. It was left out.", path)
     yield last[:-1]
 
 
@@ -206,6 +213,11 @@ class _Table:
         if before and length != self._last_length:
             raise self._error(f"has {length} values, and the line before has {self._last_length}")
         self._last_length = length
+
+    def skipped_numbers(self) -> bool:
+        """Whether a line that was taken for a header is a wide row with one bad cell."""
+        counts = (sum(self._dialect.number(text) is not None for text in h) for h in self._headers)
+        return self._is_wide and self._width - 1 in counts
 
     def _error(self, finding: str) -> SpiliftError:
         return SpiliftError(f"Line {self._line} {finding}. Correct that line, or save it again.")
