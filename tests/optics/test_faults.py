@@ -76,6 +76,7 @@ def test_simulate_takes_faults_for_one_scene_or_many():
 
 def test_a_list_can_amend_the_ordinary_faults():
     assert vars(Faults.parse("ordinary,drift=0")) == vars(ORDINARY) | {"drift": 0}
+    assert Faults.parse("ordinary=2").draw(1000, rng()).drift.max() == pytest.approx(0.78, abs=0.01)
 
 
 @pytest.mark.parametrize("text", ["drift", "drift=30%", "wobble=1", "drift=30", "lag=nan"])

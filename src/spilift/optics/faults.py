@@ -63,7 +63,11 @@ class Faults:
         for entry in text.split(","):
             name, _, value = (part.strip() for part in entry.partition("="))
             try:
-                given = vars(ORDINARY) if name == "ordinary" else {name: float(value)}
+                given = (
+                    vars(ORDINARY.scaled(float(value or 1)))
+                    if name == "ordinary"
+                    else {name: float(value)}
+                )
                 faults = replace(faults, **given)
             except SpiliftError:
                 raise
@@ -81,11 +85,11 @@ class Faults:
         """`count` benches. Each fault is absent from a third, and else up to 1.3 times this."""
         shares = np.maximum(rng.uniform(-0.65, 1.3, (len(_RANGES), count)), 0)
         drawn = {}
-        for (name, (low, _)), share in zip(_RANGES.items(), shares, strict=True):
+        for (name, (low, high)), share in zip(_RANGES.items(), shares, strict=True):
             # Lamps mostly dim and detectors mostly compress.
             reversed_share = 0 if low == 0 else 0.2 if name in ("drift", "nonlinearity") else 0.5
             sign = np.where(rng.random(count) < reversed_share, -1, 1)
-            drawn[name] = getattr(self, name) * share * sign
+            drawn[name] = np.clip(getattr(self, name) * share * sign, low, high)
         return replace(self, **drawn)
 
     def on_scenes(self, scenes: Array, rng: np.random.Generator) -> Array:

@@ -115,7 +115,7 @@ class Segmenter:
         values, present = match(upright(capture, profile), wanted)
         problems = list(capture.problems)
         if not self._force and not any(problem.fatal for problem in problems):
-            problems[:0] = filter(None, [self._doubt(capture, values, present)])
+            problems[:0] = filter(None, [self._doubt(capture)])
         notes, used = [problem.message for problem in problems], int(present.sum())
         if any(problem.fatal for problem in problems):
             raise SpiliftError(" ".join(notes))
@@ -133,9 +133,11 @@ class Segmenter:
         self._passed += 1
         return Checked(values, present | (not enough), used, notes)
 
-    def _doubt(self, capture: Capture, values: np.ndarray, present: np.ndarray) -> Problem | None:
+    def _doubt(self, capture: Capture) -> Problem | None:
         if (signature := self._model.card.signature) is not None:
-            return check_signature(signature, values, present, self._certain)
+            return check_signature(
+                signature, *match(capture, self._model.acquisition), self._certain
+            )
         return check_order(capture, capture.patterns, self._certain, self._passed < _ORDER_SETTLED)
 
 
