@@ -20,7 +20,7 @@ import spilift
 from spilift.bench import TraceBench
 from spilift.bench.frames import TOP_FRAME_RATE
 
-SECONDS_A_CASE = 2
+SECONDS_A_CASE = 3
 
 
 class Prepared(TraceBench):

@@ -85,6 +85,8 @@ def acquire(
     assert feed.recorder is not None
     if not feed.recorder.captures:
         raise SpiliftError(f"Nothing was recorded. {said}")
+    if feed.recorder.captures < count:
+        tell(f"Only {feed.recorder.captures} of the {count} captures were recorded.")
     report(
         {"captures": feed.recorder.captures, "files": list(map(str, feed.recorder.paths))}, as_json
     )

@@ -49,7 +49,7 @@ def _best_factor(cost: Callable[[float], float]) -> float:
 
 def _temperature(logits: np.ndarray, truth: np.ndarray) -> float:
     """The one that makes the true classes likeliest."""
-    stride = 1 + truth.size // _FITTED_PIXELS | 1
+    stride = (1 + truth.size // _FITTED_PIXELS) | 1  # Odd, so that it meets every column.
     pixels = np.moveaxis(logits, 1, 0).reshape(logits.shape[1], 1, -1)[..., ::stride].copy()
     classes = truth.reshape(1, 1, -1)[..., ::stride].astype(np.intp)
 
