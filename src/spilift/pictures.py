@@ -60,7 +60,8 @@ def _is_one_row(rows: Mapping[str, np.ndarray]) -> bool:
 def gallery_inches(rows: Mapping[str, np.ndarray]) -> tuple[float, float]:
     if _is_one_row(rows):
         return 1.5 * len(rows), 1.8
-    return 2.1 + 0.95 * max(map(len, rows.values())), 0.1 + 0.97 * len(rows)
+    labels = 0.4 + 0.085 * max(map(len, rows))
+    return labels + 0.95 * max(map(len, rows.values())), 0.1 + 0.97 * len(rows)
 
 
 def draw_gallery(drawn: "Figure", rows: Mapping[str, np.ndarray]) -> None:
@@ -74,6 +75,7 @@ def draw_gallery(drawn: "Figure", rows: Mapping[str, np.ndarray]) -> None:
             axes.set_xlabel(label)
         else:
             axes.set_ylabel(label, rotation=0, ha="right", va="center")
+            axes.set_anchor("E")
 
 
 def save_gallery(path: Path, rows: Mapping[str, np.ndarray]) -> None:

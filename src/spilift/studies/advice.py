@@ -136,7 +136,9 @@ def _options(
     if len(options) == len(scores):
         return options, []
     if options:
-        return options, [f"{len(scores) - len(options)} options were not measured at that SNR."]
+        return options, [
+            f"Not measured at that SNR: {len(scores) - len(options)} of {len(scores)} options."
+        ]
     lowest = min((min(by_snr) for by_snr in scores.values()), default=np.inf)
     reach = "only without noise" if lowest == np.inf else f"down to {lowest:g} dB"
     return [], [f"That SNR lies outside what was measured, which is {reach}."]

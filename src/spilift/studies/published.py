@@ -79,8 +79,12 @@ _PHASE_ENDS = (108, 216, 360)
 REMARKS = {
     "amplification": "The paper measures 20 to 70 times over its three datasets: a shift of 3.5 "
     "to 6.7% in the reconstructed input, against at most 0.4% in the image-free one.",
-    "bench": "The paper's figures are from two real captures of one digit.",
-    "comparison": "The paper gives only the better of TA-HSI and TA-CS without noise.",
+    "bench": "Simulated captures are of 20 of those scenes. The paper's figures are from two real "
+    "captures of one digit.",
+    **dict.fromkeys(
+        ("comparison", "noise", "failures"),
+        "Without noise, the paper's figure beside TA-HSI is for the better of TA-HSI and TA-CS.",
+    ),
     "gradients": "The paper's figures are approximate, read from its text.",
     "order": "The paper finds no loss from the permutation; its figure is in the supplement.",
 }
