@@ -162,7 +162,7 @@ def test_a_real_capture_in_another_order_gets_that_order_named(real_data, radial
         spilift.segment_file(radial_digits, real_data / "captures" / f"{name}.txt")
 
 
-@pytest.mark.parametrize(("count", "back_projection"), [(512, 0.668), (1024, 0.796)])
+@pytest.mark.parametrize(("count", "back_projection"), [(512, 0.67), (1024, 0.80)])
 def test_the_real_bar_target_beats_back_projection(real_data, shapes, count, back_projection):
     path = real_data / "captures" / "usaf1_271125.txt"
     readings = np.array(path.read_text().replace(",", ".").split(), float)

@@ -79,10 +79,11 @@ def _positions(held: Acquisition, wanted: Acquisition) -> np.ndarray:
     return np.array([position.get(key, -1) for key in wanted_keys])
 
 
-def _pixel_keys(acquisition: Acquisition, side: int) -> list[int]:
+def _pixel_keys(acquisition: Acquisition, side: int) -> list[bytes]:
     """Patterns at a common size. One with finer detail keeps sums that match no ±1 pattern."""
     patterns = (acquisition.take(slice(i, i + 1)) for i in range(acquisition.measurements))
-    return [hash((pattern.coarse(side) + 0.0).tobytes()) for pattern in patterns]
+    # Adding zero turns -0.0 into 0.0, whose bytes differ.
+    return [(pattern.coarse(side) + 0.0).tobytes() for pattern in patterns]
 
 
 def match(capture: Capture, wanted: Acquisition) -> tuple[np.ndarray, np.ndarray]:

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spilift.errors import SpiliftError
-from spilift.metrics import confusion_matrices
-from spilift.metrics.overlap import per_image_iou
+from spilift.metrics import confusion_matrices, per_image_iou
 from spilift.runtime.confidence import Calibration, Prediction, thinned
 
 if TYPE_CHECKING:

@@ -39,10 +39,6 @@ class Record:
     metric: str
     value: float
 
-    @property
-    def is_clean(self) -> bool:
-        return self.snr_db is None and self.radial_snr_db is None and self.photons is None
-
 
 def write_records(path: Path, records: Iterable[Record]) -> None:
     text = io.StringIO()

@@ -9,8 +9,7 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from spilift.metrics import confusion_matrices
-from spilift.metrics.overlap import per_image_iou, pooled_scores
+from spilift.metrics import confusion_matrices, per_image_iou, pooled_scores
 from spilift.networks.network import decide
 from spilift.runtime.confidence import Calibration, class_probabilities, implied_iou, thinned
 from spilift.runtime.streaming import agreement, has_settled, look_counts

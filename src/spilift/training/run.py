@@ -29,6 +29,7 @@ from spilift.training.trainer import Tensors, Trainer, network_weights
 log = logging.getLogger(__name__)
 
 _FINISHING_SECONDS = 3.0
+_CALIBRATING_SHARE = 0.015
 _CALIBRATION_SCENES = 512
 _GALLERY_SCENES = 8
 _NOT_SCORES = ("step", "seconds", "learning_rate", "loss")
@@ -92,7 +93,8 @@ def _schedule(recipe: Recipe, trainer: Trainer, spent: float) -> Schedule:
         return Schedule(recipe, steps, None)
     # Loading counts against the time, but slow loading must not leave an untrained model.
     whole = 60 * recipe.minutes
-    return Schedule(recipe, steps, max(0.985 * whole - spent - _FINISHING_SECONDS, whole / 2))
+    left = (1 - _CALIBRATING_SHARE) * whole - spent - _FINISHING_SECONDS
+    return Schedule(recipe, steps, max(left, whole / 2))
 
 
 def _finish(
