@@ -27,15 +27,16 @@ def median_seconds(action: Callable[[], object], repeats: int, warm_up: int = 2)
     return float(np.median(times[warm_up:]))
 
 
-def python(*arguments: object) -> Finished:
+def python(*arguments: object, quiet: bool = False) -> Finished:
     """Run a fresh interpreter. Peak memory is read as Linux reports it."""
     start = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    errors = subprocess.STDOUT if quiet else None
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"Failed: {' '.join(command)}")
+        raise SystemExit(f"Failed: {' '.join(command)[:300]}\n{output[-1000:]}")
     return Finished(output, time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 

@@ -13,12 +13,11 @@ from spilift.datasets.dataset import BINARY, Dataset, Split
 from spilift.datasets.downloads import IDX_FILES, WBC_IMAGES, locate
 from spilift.datasets.images import (
     SUFFIXES,
-    decode_all,
+    decode_pairs,
     open_image,
     read_scene,
     resize_mask,
     resize_scene,
-    stack_scenes,
 )
 from spilift.errors import SpiliftError
 
@@ -76,9 +75,9 @@ def _read_split(
         levels = resize_mask(np.asarray(open_image(pair[1]).convert("L")), side)
         return read_scene(pair[0], side, grey), label(levels).astype(np.uint8)
 
-    images, masks = zip(*decode_all(decode, pairs), strict=True)
+    images, masks = decode_pairs(decode, pairs, side)
     names = tuple(image.relative_to(folder).as_posix() for image, _ in pairs)
-    return Split(names, stack_scenes(images), np.stack(masks))
+    return Split(names, images, np.stack(masks))
 
 
 def load_wbc(side: int) -> Dataset:

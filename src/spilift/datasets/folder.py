@@ -12,6 +12,7 @@ from spilift.datasets.dataset import SPLITS, Dataset, Split
 from spilift.datasets.images import (
     SUFFIXES,
     decode_all,
+    decode_pairs,
     listing,
     open_image,
     read_scene,
@@ -53,9 +54,8 @@ def load_folder(root: Path, side: int, seed: int, group: str | None) -> Dataset:
         return scene_of(image, pair[0], side), raw_mask(mask, pair[1], side)
 
     pairs = [pair for name in SPLITS for pair in splits[name]]
-    scenes, raw_masks = zip(*decode_all(decode, pairs), strict=True)
-    labelled, classes = label_masks(raw_masks, side)
-    images, masks = stack_scenes(scenes), np.stack(labelled)
+    images, raw_masks = decode_pairs(decode, pairs, side)
+    masks, classes = label_masks(raw_masks, side)
     parts, start = [], 0
     for name in SPLITS:
         part = slice(start, start := start + len(splits[name]))
@@ -73,7 +73,7 @@ def load_image_folder(root: Path, side: int, seed: int) -> Dataset:
     test_from = int(0.9 * len(files))
     val_from = test_from - min(1000, max(1, test_from // 10))
     names = tuple(path.relative_to(root).as_posix() for path in files)
-    images = stack_scenes(decode_all(lambda path: read_scene(path, side), files))
+    images = stack_scenes(decode_all(lambda path: read_scene(path, side), files), len(files), side)
     parts = slice(val_from), slice(val_from, test_from), slice(test_from, None)
     train, val, test = (Split(names[part], images[part]) for part in parts)
     return Dataset(str(root), train, val, test)

@@ -1,8 +1,9 @@
 """Decoding image files into grey scenes."""
 
 import io
+import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +15,8 @@ from spilift.errors import SpiliftError, import_extra
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF")
 SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif"})
+_FILES_AT_ONCE = 256
+_TO_16_BITS = np.uint16(257)
 
 Item = TypeVar("Item")
 Decoded = TypeVar("Decoded")
@@ -94,14 +97,20 @@ def _deep_scene(pixels: np.ndarray, path: Path, side: int) -> np.ndarray:
     return np.asarray((resized.clip(0, 1) * 65535).round(), np.uint16)
 
 
-def stack_scenes(scenes: Sequence[np.ndarray]) -> np.ndarray:
-    if len({scene.dtype for scene in scenes}) > 1:
-        scenes = [s * np.uint16(257) if s.dtype == np.uint8 else s for s in scenes]
-    return np.stack(scenes)
+def stack_scenes(scenes: Iterable[np.ndarray], count: int, side: int) -> np.ndarray:
+    """Filled as the scenes come, so that they are never held twice."""
+    stack: np.ndarray = np.empty((count, side, side), np.uint8)
+    for index, scene in enumerate(scenes):
+        if scene.itemsize > stack.itemsize:
+            shallow, stack = stack[:index], np.empty(stack.shape, np.uint16)
+            np.multiply(shallow, _TO_16_BITS, out=stack[:index])
+        stack[index] = scene if scene.dtype == stack.dtype else scene * _TO_16_BITS
+    return stack
 
 
-def decode_all(decode: Callable[[Item], Decoded], items: Sequence[Item]) -> list[Decoded]:
-    """Decode in threads, and name the files that fail together, so that one pass finds them."""
+def decode_all(decode: Callable[[Item], Decoded], items: Sequence[Item]) -> Iterator[Decoded]:
+    """Decode in threads. The files that fail are named together at the end, for one pass to fix."""
+    failures: list[str] = []
 
     def attempt(item: Item) -> Decoded | SpiliftError:
         try:
@@ -109,11 +118,29 @@ def decode_all(decode: Callable[[Item], Decoded], items: Sequence[Item]) -> list
         except SpiliftError as error:
             return error
 
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(attempt, items))
-    if failures := [str(result) for result in results if isinstance(result, SpiliftError)]:
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        for start in range(0, len(items), _FILES_AT_ONCE):
+            for result in pool.map(attempt, items[start : start + _FILES_AT_ONCE]):
+                if isinstance(result, SpiliftError):
+                    failures.append(str(result))
+                elif not failures:
+                    yield result
+    if failures:
         raise SpiliftError(listing(failures, "\n"))
-    return [result for result in results if not isinstance(result, SpiliftError)]
+
+
+def decode_pairs(
+    decode: Callable[[Item], tuple[np.ndarray, Decoded]], items: Sequence[Item], side: int
+) -> tuple[np.ndarray, list[Decoded]]:
+    """The stacked scenes, and what came with each."""
+    others: list[Decoded] = []
+
+    def scenes() -> Iterator[np.ndarray]:
+        for scene, other in decode_all(decode, items):
+            others.append(other)
+            yield scene
+
+    return stack_scenes(scenes(), len(items), side), others
 
 
 def listing(items: Sequence[object], separator: str = ", ", most: int = 20) -> str:

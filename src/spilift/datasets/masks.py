@@ -3,6 +3,7 @@
 The classes are decided over all the masks of a folder, since one file may lack some.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,8 +28,10 @@ _BLACK: Colour = (0, 0, 0)
 @dataclass(frozen=True)
 class RawMask:
     path: Path
-    indices: np.ndarray
-    """(h, w) positions in `colours`."""
+    shape: tuple[int, int]
+    runs: np.ndarray
+    """Positions in `colours` of each run of equal pixels, row by row."""
+    lengths: np.ndarray
     colours: list[Colour]
     solid: Counter[Colour]
     """For each colour, the pixels that lie inside a patch of it."""
@@ -46,13 +49,18 @@ def raw_mask(image: Image.Image, path: Path, side: int) -> RawMask:
         codes = np.asarray(image)
         if not np.array_equal(codes, codes.round()):
             raise SpiliftError(f"The mask {path} holds fractions. Save class ids as whole numbers.")
-        pixels = np.repeat(codes[..., None], 3, axis=2)
     else:
-        pixels = np.asarray(on_black(image).convert("RGB"))
-        codes = pixels.astype(np.int32) @ np.array([65536, 256, 1], np.int32)
-    _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
-    colours: list[Colour] = [(int(r), int(g), int(b)) for r, g, b in pixels.reshape(-1, 3)[first]]
-    indices = inverse.reshape(codes.shape).astype(np.min_scalar_type(len(colours)))
+        codes = np.asarray(on_black(image).convert("RGBX")).view(">u4")[..., 0] >> 8
+    # Masks are mostly flat, so their runs are far fewer than their pixels.
+    flat = codes.ravel()
+    starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
+    found, first, runs = np.unique(flat[starts], return_index=True, return_inverse=True)
+    colours: list[Colour] = [
+        (code, code, code) if is_deep(image) else (code >> 16, code >> 8 & 255, code & 255)
+        for code in map(int, found)
+    ]
+    runs, lengths = _narrowed(runs), _narrowed(np.diff(starts, append=flat.size))
+    indices = runs.repeat(lengths).reshape(codes.shape)
 
     centre = indices[1:-1, 1:-1]
     neighbours = indices[:-2, 1:-1], indices[2:, 1:-1], indices[1:-1, :-2], indices[1:-1, 2:]
@@ -60,20 +68,25 @@ def raw_mask(image: Image.Image, path: Path, side: int) -> RawMask:
     solid = +Counter(dict(zip(colours, np.bincount(centre[inside]).tolist(), strict=False)))
     palette = {}
     if image.mode == "P":
-        palette = dict(zip(colours, np.asarray(image).ravel()[first].tolist(), strict=True))
-    return RawMask(path, indices, colours, solid, palette, lossy)
+        palette = dict(zip(colours, np.asarray(image).ravel()[starts[first]].tolist(), strict=True))
+    return RawMask(path, codes.shape, runs, lengths, colours, solid, palette, lossy)
 
 
-def label_masks(masks: Sequence[RawMask], side: int) -> tuple[list[np.ndarray], tuple[str, ...]]:
-    """(side, side) class ids for each mask, and the name of each class."""
+def _narrowed(counts: np.ndarray) -> np.ndarray:
+    return counts.astype(np.min_scalar_type(counts.max()))
+
+
+def label_masks(masks: Sequence[RawMask], side: int) -> tuple[np.ndarray, tuple[str, ...]]:
+    """(n, side, side) class ids, and the name of each class."""
     aliases = _binary_aliases(masks)
     classes = _in_id_order([c for c in _class_colours(masks) if c not in aliases], masks)
     anchors = np.array(classes, np.int64)
-    labelled = []
-    for mask in masks:
+    labelled = np.empty((len(masks), side, side), np.uint8)
+    for ids, mask in zip(labelled, masks, strict=True):
         colours = np.array([aliases.get(colour, colour) for colour in mask.colours], np.int64)
         nearest = ((colours[:, None] - anchors) ** 2).sum(axis=2).argmin(axis=1)
-        labelled.append(resize_mask(nearest.astype(np.uint8)[mask.indices], side))
+        pixels = nearest.astype(np.uint8)[mask.runs].repeat(mask.lengths)
+        ids[:] = resize_mask(pixels.reshape(mask.shape), side)
     names = BINARY if len(classes) == 2 else (BINARY[0], *map(_name, classes[1:]))
     return labelled, names
 
@@ -106,7 +119,7 @@ def _class_colours(masks: Sequence[RawMask]) -> list[Colour]:
     if edge_levels:
         colours = _dominant(solid, masks)
     busiest = max(masks, key=lambda mask: len(mask.colours))
-    if edge_levels and solid.total() < 0.2 * sum(mask.indices.size for mask in masks):
+    if edge_levels and solid.total() < 0.2 * sum(math.prod(mask.shape) for mask in masks):
         raise SpiliftError(
             f"The masks look like photographs: {busiest.path} has {len(busiest.colours)} values "
             "and few flat areas. Use one value for each class."

@@ -26,10 +26,10 @@ def _as_map(points: Tensor) -> Tensor:
 class _AttentionBlock(nn.Module):
     """Eqs. 2 and 3."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.query_norm, self.token_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.attention = nn.MultiheadAttention(width, 8, dropout=0.1, batch_first=True)
+        self.attention = nn.MultiheadAttention(width, heads, dropout=0.1, batch_first=True)
         self.feed_forward = Residual(
             nn.LayerNorm(width),
             nn.Linear(width, 4 * width),
@@ -51,7 +51,7 @@ class CrossAttentionLift(nn.Module):
         self.project = nn.Linear(_token_width(plan), width)
         self.positions = nn.Parameter(0.02 * torch.randn(256, width))
         self.queries = nn.Parameter(0.02 * torch.randn(GRID**2, width))
-        self.blocks = nn.ModuleList(_AttentionBlock(width) for _ in range(4))
+        self.blocks = nn.ModuleList(_AttentionBlock(width, plan.heads) for _ in range(4))
         self.norm = nn.LayerNorm(width)
         self.output = conv(width, plan.scaled(32), 1)
 

@@ -17,6 +17,7 @@ class Blueprint:
     width: float = 1.0
     lift: str | None = None
     auxiliary: bool = False
+    heads: int = 8
 
     @property
     def outputs(self) -> int:

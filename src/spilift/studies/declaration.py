@@ -46,7 +46,7 @@ class Study:
     data: str = "wbc"
     """Unless the user names other data."""
     measure: str = "scores"
-    """A key of `measures.MEASURES`."""
+    """A key of `executors.MEASURES`."""
     conditions: Sequence[Mapping[str, float]] = ({},)
     """Record fields that `scores` is taken under. The gallery shows the first two."""
     rates: Sequence[int] = ()

@@ -18,6 +18,8 @@ from spilift.training.trainer import Trainer
 
 UNTRAINED = ("amplification", "gradients")
 """Measures that need no finished run."""
+_LATER_KEYS = {"heads"}
+"""Recipe keys that came after the first studies. At their defaults they change no run's name."""
 _FIRST_SEED = 42
 _PERMUTATION_SEED = 123
 _AROUND_A_RUN_SECONDS = 25
@@ -50,11 +52,16 @@ def plan_jobs(
             recipe = make_recipe(data, seed=seed, group=group, **settings)
             if recipe.reconstructs not in checksums:
                 checksums[recipe.reconstructs] = dataset_of(recipe).checksum(with_test=True)
-            # A run is known by what it learns from, and not by where that lies.
-            essence = recipe.model_dump(exclude={"data"}) | {"patterns": Path(recipe.patterns).name}
-            name = f"{recipe.system}-{digest(essence, checksums[recipe.reconstructs])}"
+            name = _run_name(recipe, checksums[recipe.reconstructs])
             jobs.append(Job(study, scale, arm.label, recipe, name, folder, device, captures))
     return jobs
+
+
+def _run_name(recipe: Recipe, checksum: int) -> str:
+    """A run is known by what it learns from, and not by where that lies."""
+    unused = _LATER_KEYS - recipe.model_dump(exclude_defaults=True).keys()
+    essence = recipe.model_dump(exclude={"data", *unused})
+    return f"{recipe.system}-{digest(essence | {'patterns': Path(recipe.patterns).name}, checksum)}"
 
 
 def write_permuted_rows(path: Path) -> None:

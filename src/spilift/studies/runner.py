@@ -1,6 +1,5 @@
 """The one runner of all studies."""
 
-import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +12,10 @@ from filelock import FileLock, Timeout
 from spilift.captures import Profile, open_captures
 from spilift.datasets.images import open_image
 from spilift.errors import SpiliftError
-from spilift.files import PathLike, write_text
+from spilift.files import PathLike
 from spilift.studies.catalogue import find_study
 from spilift.studies.executors import in_processes, in_turn, on_slurm
+from spilift.studies.folder import describe_folder, scale_of_folder
 from spilift.studies.jobs import Job, RealCaptures
 from spilift.studies.planning import UNTRAINED, estimate_seconds, plan_jobs
 from spilift.studies.records import RECORDS_FILE, read_records, write_records
@@ -24,9 +24,6 @@ from spilift.studies.scales import SCALES
 from spilift.training.hardware import make_fabric
 
 log = logging.getLogger(__name__)
-
-STUDY_VERSION = 1
-_ABOUT_FILE = "study.json"
 
 
 @dataclass(frozen=True)
@@ -64,15 +61,9 @@ def run_study(
     sized = replace(SCALES[scale], seeds=seeds or SCALES[scale].seeds)
     real = _real_captures(name, captures, truth, profile or Profile())
     data = str(data or study.data)
-    about = {
-        "format_version": STUDY_VERSION,
-        "study": name,
-        "scale": scale,
-        "data": Path(data).resolve().name,
-    }
-    _check_folder(folder, about)
+    sized = scale_of_folder(folder, name, sized, data)
     jobs = plan_jobs(study, sized, data, folder, group=group, device=device, captures=real)
-    write_text(folder / _ABOUT_FILE, json.dumps(about, indent=1) + "\n")
+    describe_folder(folder, name, sized, data)
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout as error:
@@ -111,17 +102,6 @@ def _real_captures(
         open_image(Path(truth))
     files = [Path(path).resolve() for path in paths]
     return RealCaptures(files, None if truth is None else Path(truth).resolve(), profile)
-
-
-def _check_folder(folder: Path, about: dict[str, Any]) -> None:
-    if not (folder / _ABOUT_FILE).is_file():
-        if folder.is_file() or any(not path.name.startswith(".") for path in folder.glob("*")):
-            raise SpiliftError(f"{folder} holds other files, and no study. Choose a new folder.")
-    elif (folder / _ABOUT_FILE).read_text("utf-8") != json.dumps(about, indent=1) + "\n":
-        raise SpiliftError(
-            f"{folder} holds another study, scale or data; see its {_ABOUT_FILE}. Choose a new "
-            "folder beside it, and they will share their runs."
-        )
 
 
 def _carried_out(

@@ -28,7 +28,10 @@ class Scale:
 
 _SMOKE = {"size": 32, "width": 1 / 32, "steps": 2, "batch": 2, "validation_scenes": 4}
 # Narrow networks on short schedules learn too little at the paper's rate.
-_CPU = {"batch": 6, "learning_rate": 3e-3, "validation_scenes": 64}
+_CPU = {"schedule": "trapezoid", "validation_scenes": 64}
+_CPU_STSF = {"width": 1 / 8, "heads": 1, "batch": 8, "steps": 1000, "learning_rate": 2e-3}
+_CPU_PROBE = {"width": 1 / 16, "batch": 6, "steps": 1000, "learning_rate": 1e-3}
+_CPU_FULL_FRAME = {"width": 1 / 16, "batch": 4, "steps": 600, "learning_rate": 5e-3}
 
 SCALES = {
     scale.name: scale
@@ -44,7 +47,7 @@ SCALES = {
         ),
         Scale(
             "cpu",
-            "The paper's networks at an eighth or a sixteenth of their width, for a few hundred "
+            "The paper's networks at an eighth or a sixteenth of their width, for at most 1,000 "
             "steps. Only large differences carry over to full size.",
             seeds=2,
             noise_seeds=2,
@@ -52,9 +55,9 @@ SCALES = {
             gradient_steps=40,
             by_family={
                 "compact": {"steps": 2000},
-                "stsf": _CPU | {"width": 1 / 8, "steps": 600},
-                "probe": _CPU | {"width": 1 / 16, "steps": 1000, "learning_rate": 1e-3},
-                "full frame": _CPU | {"width": 1 / 16, "steps": 400},
+                "stsf": _CPU | _CPU_STSF,
+                "probe": _CPU | _CPU_PROBE,
+                "full frame": _CPU | _CPU_FULL_FRAME,
             },
         ),
         Scale(

@@ -48,7 +48,7 @@ def fit(
         state, best = _resume(trainer, folder, state.inputs)
     origin = time.monotonic() - state.seconds
     save_at = state.seconds + _CHECKPOINT_SECONDS
-    progress = schedule.progress(state.step, state.seconds)
+    progress, validating = schedule.progress(state.step, state.seconds), 0.0
     with ExitStack() as stack:
         board = None
         if is_leader():
@@ -67,8 +67,9 @@ def fit(
             progress = schedule.progress(state.step, state.seconds)
             if schedule.pattern_round(progress) != pattern_round:
                 trainer.redither()
-            if schedule.period(progress) > period:
+            if schedule.validates(period, progress, validating / (state.seconds + 1e-9)):
                 record = _record(state, trainer.validate(), rate * trainer.recipe.learning_rate)
+                validating += trainer.fabric.broadcast(time.monotonic() - origin) - state.seconds
                 if board is not None:
                     for name, value in record.items():
                         board.add_scalar(name, value, state.step)

@@ -105,7 +105,8 @@ def _read_settings(path: Path) -> dict[str, Any]:
 
 
 def network_for(recipe: Recipe, acquisition: Acquisition, classes: int) -> Network:
-    plan = Blueprint(acquisition, classes, recipe.width, recipe.lift, recipe.auxiliary != "none")
+    has_branch = recipe.auxiliary != "none"
+    plan = Blueprint(acquisition, classes, recipe.width, recipe.lift, has_branch, recipe.heads)
     return build_network(recipe.system, plan)
 
 

@@ -47,6 +47,7 @@ class Recipe(BaseModel):
     system: str = "compact"
     lift: str | None = None
     width: Annotated[float, Field(gt=0, le=8)] = 1.0
+    heads: Literal[1, 2, 4, 8] = 8
 
     trains_on: Literal["readings", "reconstructions", "scenes"] = "readings"
     augmentation: Literal["affine", "paper", "none"] = "affine"

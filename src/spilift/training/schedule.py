@@ -7,7 +7,7 @@ from decimal import Decimal
 from spilift.training.recipe import Recipe
 
 _FINAL_RATE = 1e-6
-_VALIDATIONS = 10
+_VALIDATIONS, _VALIDATING_SHARE = 10, 0.1
 _PATTERN_ROUND, _PATTERN_ROUNDS = 0.05, 10
 _GRACE = 0.15
 """The share of a time limit by which a run may lag before the clock overrides its step count."""
@@ -30,8 +30,13 @@ class Schedule:
         return min(1.0, max(by_steps, by_clock))
 
     def period(self, progress: float) -> int:
-        """Whole epochs done, or tenths of a run without epochs. Validation follows each."""
+        """Whole epochs done, or tenths of a run without epochs."""
         return math.floor(progress * (self.recipe.epochs or _VALIDATIONS) + 1e-9)
+
+    def validates(self, last_period: int, progress: float, share_so_far: float) -> bool:
+        """After each period, but a run by the clock spends only a share of its time on that."""
+        affordable = bool(self.steps) or progress == 1 or share_so_far < _VALIDATING_SHARE
+        return self.period(progress) > last_period and affordable
 
     def pattern_round(self, progress: float) -> int | None:
         """Learned patterns are dithered after each round, and then stay for the rest of the run."""

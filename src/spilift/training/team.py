@@ -4,6 +4,7 @@ Every process draws the whole batch and keeps its share. Batch norm and Dice, wh
 the batch, add up their sums over all of them.
 """
 
+import logging
 import os
 from functools import partial
 from typing import Any
@@ -19,6 +20,8 @@ from spilift.errors import SpiliftError
 
 
 def launch(device: str, precision: Any) -> Fabric:
+    # Fabric's notices repeat what a run reports itself.
+    logging.getLogger("lightning_fabric.utilities.rank_zero").setLevel(logging.WARNING)
     make = partial(Fabric, accelerator=device, precision=precision)
     if not TorchElasticEnvironment.detect():
         # Stated, or Fabric would take a Slurm job's tasks for processes of this run.

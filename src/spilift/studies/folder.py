@@ -1,0 +1,62 @@
+"""The study folder: what it says about itself, so that it is only ever resumed as it began."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from spilift.errors import SpiliftError
+from spilift.files import write_text
+from spilift.studies.scales import Scale
+
+STUDY_VERSION = 2
+_ABOUT_FILE = "study.json"
+
+_NARROW = {"batch": 6, "learning_rate": 3e-3, "validation_scenes": 64}
+_CPU_OF_VERSION_1: dict[str, dict[str, Any]] = {
+    "compact": {"steps": 2000},
+    "stsf": _NARROW | {"width": 1 / 8, "steps": 600},
+    "probe": _NARROW | {"width": 1 / 16, "steps": 1000, "learning_rate": 1e-3},
+    "full frame": _NARROW | {"width": 1 / 16, "steps": 400},
+}
+"""Version 1 stored only its scale's name, which stood for this."""
+
+
+class About(BaseModel):
+    format_version: int = STUDY_VERSION
+    study: str
+    scale: str
+    data: str
+    settings: dict[str, dict[str, Any]] | None = None
+
+
+def scale_of_folder(folder: Path, study: str, scale: Scale, data: str) -> Scale:
+    """`scale` with the settings that the folder began with. Refuses a folder of anything else."""
+    path = folder / _ABOUT_FILE
+    if not path.is_file():
+        if folder.is_file() or any(not entry.name.startswith(".") for entry in folder.glob("*")):
+            raise SpiliftError(f"{folder} holds other files, and no study. Choose a new folder.")
+        return scale
+    try:
+        about = About.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise SpiliftError(
+            f"{path} is damaged. Choose a new folder beside it, which will use its finished runs."
+        ) from error
+    if about.format_version > STUDY_VERSION:
+        raise SpiliftError(f"{folder} is from a newer spilift. Upgrade to resume it.")
+    if (about.study, about.scale, about.data) != (study, scale.name, Path(data).resolve().name):
+        raise SpiliftError(
+            f"{folder} holds another study, scale or data; see its {_ABOUT_FILE}. Choose a new "
+            "folder beside it, and they will share their runs."
+        )
+    if about.format_version == 1 and scale.name == "cpu":
+        about.settings = _CPU_OF_VERSION_1
+    return replace(scale, by_family=about.settings or scale.by_family)
+
+
+def describe_folder(folder: Path, study: str, scale: Scale, data: str) -> None:
+    settings = {family: dict(values) for family, values in scale.by_family.items()}
+    about = About(study=study, scale=scale.name, data=Path(data).resolve().name, settings=settings)
+    write_text(folder / _ABOUT_FILE, about.model_dump_json(indent=1) + "\n")
