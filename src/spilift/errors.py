@@ -12,6 +12,10 @@ class SpiliftError(ValueError):
     """Bad input. The message names the cause and the remedy."""
 
 
+DAMAGED_RECORD = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+"""What reading JSON raises when it is cut, or is not of the expected shape."""
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import a module that needs an extra, or say which extra to install."""
     try:

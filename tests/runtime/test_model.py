@@ -9,6 +9,7 @@ from spilift import SpiliftError
 from spilift.runtime import BUNDLED
 from spilift.runtime.model import BUNDLED_FOLDER
 from spilift.training import make_recipe
+from spilift.training.recipe import completed
 
 DIGITS_FILE = RELEASED / "digits.onnx"
 
@@ -118,7 +119,7 @@ def test_bundled_models_are_small_and_come_with_their_recipes(name):
     recipe = spilift.load(name).card.recipe
     assert (BUNDLED_FOLDER / f"{name}.onnx").stat().st_size <= 4_000_000
     rebuilt = make_recipe(recipe["data"], BUNDLED_FOLDER / f"{name}.json")
-    assert rebuilt.model_dump(mode="json") == recipe
+    assert rebuilt.model_dump(mode="json") == completed(recipe)
 
 
 @pytest.mark.parametrize(

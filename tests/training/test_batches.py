@@ -60,3 +60,19 @@ def test_subsets_cover_whole_sets_short_prefixes_and_gaps():
     assert present.all(axis=1).mean() > 0.1
     assert (present.sum(axis=1) < 32).mean() > 0.03
     assert (np.diff(present.astype(int)) > 0).any(axis=1).mean() > 0.1
+
+
+@pytest.mark.parametrize("order", ["radial", "natural", "grid"])
+def test_large_scenes_give_their_own_readings_however_they_are_worked_on(folder, order):
+    signs = np.random.default_rng(0).choice([-1, 1], (64, 64, 64))
+    grid = Acquisition.from_grid(signs, 256, order)
+    patterns = grid if order == "grid" else Acquisition.named(order, 256, 64)
+    plain = {"augmentation": "none", "faults": 0, "subsets": False, "train_snr": None}
+    recipe = make_recipe(str(folder), size=256, batch=16, **plain)
+    dataset = load_dataset(str(folder), 256)
+    batch = Batches(recipe, dataset, patterns, torch.nn.Identity(), torch.device("cpu")).at(0)
+    expected = dataset.train.scenes().reshape(16, -1) @ patterns.matrix().T
+    chosen = np.abs(batch.inputs.numpy()[:, None] - expected).sum(axis=2).argmin(axis=1)
+    np.testing.assert_allclose(batch.inputs, expected[chosen], atol=0.1)
+    assert batch.scenes.shape[-1] == (256 if order == "natural" else 128)
+    assert iou(batch.targets[:, 0].numpy() > 0.5, dataset.train.masks[chosen]) > 0.995

@@ -12,11 +12,11 @@ from PIL import Image
 
 from spilift.bench.frames import Dmd, Frames
 from spilift.captures import Profile
+from spilift.captures.patterns import MANIFEST_VERSION
 from spilift.errors import SpiliftError
 from spilift.files import PathLike, atomic, write_text
 from spilift.optics import Acquisition
 
-MANIFEST_VERSION = 2
 _MANIFEST = "manifest.json"
 _MAT_LIMIT = 2**31
 _ON = np.uint8(255)

@@ -9,10 +9,12 @@ import numpy as np
 
 from spilift.captures.formats import read_contents
 from spilift.captures.formats.lines import read_text
-from spilift.errors import SpiliftError
+from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.optics import FIXED_ORDERS, Acquisition
 
 log = logging.getLogger(__name__)
+
+MANIFEST_VERSION = 2
 
 _named = lru_cache(maxsize=32)(Acquisition.named)
 
@@ -37,13 +39,20 @@ def resolve_patterns(name: str, size: int) -> Acquisition:
         raise SpiliftError(f"The pattern file {path}: {error}") from error
 
 
+def _from_manifest(path: Path) -> Acquisition:
+    try:
+        manifest = json.loads(read_text(path))
+        if manifest.get("format_version", 1) <= MANIFEST_VERSION:
+            return Acquisition.from_record(manifest["acquisition"])
+    except DAMAGED_RECORD as error:
+        raise SpiliftError("It is damaged, or no manifest from `spilift patterns`.") from error
+    raise SpiliftError("It was written by a newer spilift. Upgrade to read it.")
+
+
 @lru_cache(maxsize=2)
 def _from_file(path: Path, _modified: int, size: int) -> Acquisition:
     if path.suffix.lower() == ".json":
-        try:
-            return Acquisition.from_record(json.loads(read_text(path))["acquisition"])
-        except (ValueError, KeyError, TypeError, IndexError) as error:
-            raise SpiliftError("It is no manifest from `spilift patterns`.") from error
+        return _from_manifest(path)
     arrays = {name: a for name, a in read_contents(path).arrays.items() if a.size > 1}
     if len(arrays) != 1:
         raise SpiliftError(f"It must hold one array, and holds: {', '.join(arrays) or 'none'}.")

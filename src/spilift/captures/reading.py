@@ -17,7 +17,7 @@ from spilift.captures.profile import Profile
 from spilift.captures.selection import select_signal
 from spilift.captures.traces import cut_trace
 from spilift.captures.writing import CAPTURE_VERSION, Recording
-from spilift.errors import SpiliftError
+from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.files import PathLike
 from spilift.optics import FIXED_ORDERS, Acquisition
 from spilift.optics.acquisition import SIDES
@@ -164,7 +164,7 @@ def _carried(record: str | None) -> tuple[Acquisition | None, Recording | None]:
             raw = stored.get(RECORDING_KEY)
             recording = raw and Recording(**raw | {"profile": Profile(**raw["profile"])})
             return Acquisition.from_record(stored["acquisition"]), recording
-    except (ValueError, KeyError, TypeError, IndexError) as error:
+    except DAMAGED_RECORD as error:
         raise SpiliftError("The record of its patterns is damaged. Save it again.") from error
     raise SpiliftError("It was written by a newer spilift. Upgrade to read it.")
 

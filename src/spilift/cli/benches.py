@@ -32,7 +32,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Turn captures into masks: palette PNGs whose values are class ids."""
-    from spilift.runtime.segmenting import segment_to_folder
+    from spilift.runtime.mask_folder import segment_to_folder
 
     records, failed = [], False
     for outcome in segment_to_folder(

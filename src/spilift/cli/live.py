@@ -29,7 +29,6 @@ _MOST_SPOILT = 10
 
 
 def _open(name: str, options: list[str] | None, profile: Path | None, model: "Model") -> "Bench":
-    from spilift.bench.simulated import SimulatedBench
     from spilift.runtime.model import BUNDLED_FOLDER
 
     given = {
@@ -37,10 +36,7 @@ def _open(name: str, options: list[str] | None, profile: Path | None, model: "Mo
     }
     if name == "simulated" and model.card.recipe["data"] == "mnist":
         given.setdefault("scenes", str(BUNDLED_FOLDER))  # A digit model can read no shapes.
-    bench = spilift.open_bench(name, spilift.Profile.load(profile) if profile else None, **given)
-    if isinstance(bench, SimulatedBench):
-        bench.grey = model.card.grey
-    return bench
+    return spilift.open_bench(name, spilift.Profile.load(profile) if profile else None, **given)
 
 
 @contextmanager

@@ -25,6 +25,8 @@ Data = Annotated[
 
 def _printable(text: str) -> str:
     """File names and their contents must not steer the terminal."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 

@@ -50,8 +50,6 @@ class Console:
         self._lanes = [self._start(next(iter(models)), bench, measurements)]
 
     def _start(self, name: str, bench: Bench, measurements: int | None) -> Lane:
-        if isinstance(bench, SimulatedBench):
-            bench.grey = self._models[name].card.grey
         return Lane(name, Feed(self._models[name], bench, measurements, drop_late=True))
 
     def view(self, with_reconstruction: bool) -> dict[str, Any]:

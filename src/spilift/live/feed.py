@@ -13,6 +13,7 @@ from typing import Self
 
 from spilift.bench import Bench, Shot, SpoiltCapture
 from spilift.bench.recording import Recorder
+from spilift.bench.simulated import SimulatedBench
 from spilift.captures import Capture
 from spilift.errors import SpiliftError
 from spilift.files import PathLike
@@ -48,15 +49,12 @@ def _predicted(segmenter: Segmenter | None, entries: list[_Entry]) -> list[Frame
     frames = [frame for frame, _, _ in entries]
     if segmenter is None:
         return frames
-    try:
-        results = segmenter.predict([checked for _, _, checked in entries if checked])
-    except SpiliftError as refusal:
-        if len(entries) == 1:
-            return [replace(frames[0], error=str(refusal))]
-        return [frame for entry in entries for frame in _predicted(segmenter, [entry])]
+    results = segmenter.predict([checked for _, _, checked in entries if checked])
     now = time.perf_counter()
     return [
-        replace(frame, result=result, latency=now - frame.measured_at)
+        replace(frame, error=str(result))
+        if isinstance(result, SpiliftError)
+        else replace(frame, result=result, latency=now - frame.measured_at)
         for frame, result in zip(frames, results, strict=True)
     ]
 
@@ -87,6 +85,8 @@ class Feed:
         self._failure: BaseException | None = None
         self._thread = threading.Thread(target=self._measure, daemon=True)
         self.recorder: Recorder | None = None
+        if isinstance(bench, SimulatedBench):
+            bench.grey = model.card.grey
         try:
             self.measurements = model.first_patterns(measurements).measurements
             self.record(record)

@@ -8,11 +8,10 @@ from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from spilift.errors import SpiliftError
-from spilift.optics.arrays import Array
-from spilift.optics.hadamard import hadamard_rows, recognise_rows
+from spilift.optics.arrays import Array, floating
+from spilift.optics.hadamard import hadamard_rows, recognise_rows, rows_of, sequencies_of
 from spilift.optics.orders import FIXED_ORDERS, variance_order
 from spilift.optics.transforms import DenseTransform, SeparableTransform
 
@@ -175,6 +174,14 @@ class Acquisition:
         kept = len(_first(self._stored, count))
         return self if kept == self.measurements else _prefix(self, self.order, kept)
 
+    def coarsest(self, least: int) -> "Acquisition":
+        """The same patterns at the smallest size, from `least` up, that shows all their detail."""
+        if self.rows is None:
+            return replace(self, side=min(self.side, max(least, self._grid)))
+        ky, kx = sequencies_of(self.rows, self.side)
+        side = min(self.side, max(least, 1 << int(max(ky.max(), kx.max())).bit_length()))
+        return replace(self, side=side, rows=rows_of(ky, kx, side))
+
     def matrix(self) -> np.ndarray:
         """Φ as (M, H·W) float32 of ±1, in display order, pixels row by row."""
         return self.coarse(self.side).reshape(self.measurements, -1)
@@ -204,17 +211,15 @@ class Acquisition:
             raise SpiliftError(
                 f"Scenes of shape {tuple(scenes.shape)} do not fit {self}. Resize them first."
             )
-        xp = array_namespace(scenes)
-        readings = self._transform.forward(xp.reshape(_floating(scenes), (-1, *self.size)))
-        return xp.reshape(readings, (*scenes.shape[:-2], self.measurements))
+        readings = self._transform.forward(floating(scenes).reshape(-1, *self.size))
+        return readings.reshape(*scenes.shape[:-2], self.measurements)
 
     def adjoint(self, readings: Array) -> Array:
         """Φᵀs: readings (..., M) to images (..., H, W), in NumPy or torch."""
         if readings.shape[-1] != self.measurements:
             raise SpiliftError(f"{readings.shape[-1]} readings do not fit {self}.")
-        xp = array_namespace(readings)
-        images = self._transform.adjoint(xp.reshape(_floating(readings), (-1, self.measurements)))
-        return xp.reshape(images, (*readings.shape[:-1], *self.size))
+        images = self._transform.adjoint(floating(readings).reshape(-1, self.measurements))
+        return images.reshape(*readings.shape[:-1], *self.size)
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -250,8 +255,3 @@ class Acquisition:
 def _prefix(acquisition: Acquisition, _order: str, count: int) -> Acquisition:
     """Kept, since every capture of a file asks for the same one and for its fingerprint."""
     return acquisition.take(slice(count))
-
-
-def _floating(values: Array) -> Array:
-    xp = array_namespace(values)
-    return values if xp.isdtype(values.dtype, "real floating") else xp.astype(values, xp.float32)

@@ -1,5 +1,6 @@
 """The array API glue that lets one formula serve NumPy and torch."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,20 @@ def like(values: Array, reference: Array) -> Array:
     return xp.asarray(values, dtype=reference.dtype, device=device(reference))
 
 
+def floating(values: Array) -> Array:
+    """Whole numbers and booleans become float32."""
+    if _is_floating(values.dtype):
+        return values
+    xp = array_namespace(values)
+    return xp.astype(values, xp.float32)
+
+
+@cache
+def _is_floating(dtype: Any) -> bool:
+    """By name and kept, since `isdtype` takes longer than measuring a small scene."""
+    return "float" in str(dtype)
+
+
 def to_numpy(values: Array) -> np.ndarray:
     return np.asarray(to_device(values, "cpu"))
 
@@ -28,7 +43,7 @@ class Constant:
 
     def beside(self, reference: Array) -> Array:
         """The values on `reference`'s device: indices stay integers, the rest take its type."""
-        key = (str(device(reference)), str(reference.dtype))
+        key = reference.device, reference.dtype
         if key not in self._copies:
             if self.values.dtype == np.int64:
                 xp = array_namespace(reference)

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from spilift.optics.arrays import Array, Constant
 from spilift.optics.hadamard import hadamard_rows
@@ -21,8 +20,7 @@ class Scatter:
         self._shape = shape
 
     def __call__(self, values: Array) -> Array:
-        grid = values[:, self._source.beside(values)]
-        grid = array_namespace(values).reshape(grid, (-1, *self._shape))
+        grid = values[:, self._source.beside(values)].reshape(-1, *self._shape)
         return grid * self._filled.beside(values)
 
 
@@ -41,7 +39,7 @@ class SeparableTransform:
 
     def forward(self, scenes: Array) -> Array:
         left, right = (matrix.beside(scenes) for matrix in self._analysis)
-        block = array_namespace(scenes).reshape(left @ scenes @ right, (-1, self._block))
+        block = (left @ scenes @ right).reshape(-1, self._block)
         return block[:, self._wanted.beside(scenes)]
 
     def adjoint(self, readings: Array) -> Array:
@@ -60,12 +58,12 @@ class DenseTransform:
     def forward(self, scenes: Array) -> Array:
         if self._cells is not None:
             scenes = self._cells.beside(scenes) @ scenes @ self._cells.beside(scenes).T
-        flat = array_namespace(scenes).reshape(scenes, (-1, self._grid**2))
+        flat = scenes.reshape(-1, self._grid**2)
         return (self._matrix.beside(scenes) @ flat.T).T
 
     def adjoint(self, readings: Array) -> Array:
         flat = readings @ self._matrix.beside(readings)
-        images = array_namespace(readings).reshape(flat, (-1, self._grid, self._grid))
+        images = flat.reshape(-1, self._grid, self._grid)
         if self._cells is None:
             return images
         return self._cells.beside(images).T @ images @ self._cells.beside(images)

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import ArrayLike
 
-from spilift.errors import SpiliftError
+from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.files import PathLike
 from spilift.optics import Acquisition
 from spilift.runtime.card import FORMAT_VERSION, SEAL_LENGTH, VERSION_KEY, ModelCard, seal
@@ -198,7 +198,7 @@ def load(source: PathLike, threads: int | None = None) -> Model:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     if path.stat().st_size > _MAX_MODEL_BYTES:
-        raise SpiliftError(damaged)
+        raise SpiliftError(f"{path} is over 2 GiB, the limit of an ONNX file, and so is no model.")
     content = path.read_bytes()
     # A small network's layers are too short to share out, so its cores each take whole captures.
     is_small = len(content) < _SMALL_MODEL_BYTES
@@ -217,4 +217,7 @@ def load(source: PathLike, threads: int | None = None) -> Model:
         )
     if content[-SEAL_LENGTH:] != seal(content):
         raise SpiliftError(damaged)
-    return Model(session, ModelCard.from_metadata(metadata), workers)
+    try:
+        return Model(session, ModelCard.from_metadata(metadata), workers)
+    except DAMAGED_RECORD as error:
+        raise SpiliftError(damaged) from error

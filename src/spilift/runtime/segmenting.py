@@ -1,9 +1,9 @@
 """From a lab's files to masks, with every check on the way."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import count
-from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,14 +20,14 @@ from spilift.captures import (
 from spilift.captures.ranking import check_order
 from spilift.captures.reading import naming
 from spilift.errors import SpiliftError
-from spilift.files import PathLike, atomic
-from spilift.pictures import save_png
+from spilift.files import PathLike
 from spilift.runtime.confidence import Prediction
 from spilift.runtime.model import Model
 from spilift.runtime.signature import check_signature
 
 _COARSEST = 64
 """A subset must hold a quarter of these first patterns, which carry an object's place and size."""
+_GROUP = 32
 _ORDER_SETTLED = 32
 """After this many sound captures of one file, rival orders are no longer tried on the rest."""
 
@@ -52,18 +52,6 @@ class Segmentation:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What became of one capture in a batch: a saved mask, or an error."""
-
-    capture: str
-    mask: str | None = None
-    used: int | None = None
-    notes: Sequence[str] = ()
-    expected_iou: float | None = None
-    error: str | None = None
-
-
-@dataclass(frozen=True)
 class Checked:
     """A capture that may get a mask, in the model's order."""
 
@@ -71,6 +59,10 @@ class Checked:
     read: np.ndarray
     used: int
     notes: list[str]
+
+
+Result = Segmentation | SpiliftError
+Finished = TypeVar("Finished")
 
 
 class Segmenter:
@@ -92,11 +84,18 @@ class Segmenter:
         self._model, self._profile, self._certain, self._force = model, profile, certain, force
         self._wanted, self._passed = model.first_patterns(measurements), 0
 
-    def __call__(self, capture: Capture) -> Segmentation:
-        return self.predict([self.check(capture)])[0]
+    def predict(self, captures: Sequence[Checked | SpiliftError]) -> list[Result]:
+        """Several at once are faster than one by one. A refusal stays in its place."""
+        sound = [capture for capture in captures if isinstance(capture, Checked)]
+        try:
+            masks = iter(self._predict(sound) if sound else ())
+        except SpiliftError as refusal:
+            if len(captures) == 1:
+                return [refusal]
+            return [result for capture in captures for result in self.predict([capture])]
+        return [next(masks) if isinstance(one, Checked) else one for one in captures]
 
-    def predict(self, captures: Sequence[Checked]) -> list[Segmentation]:
-        """Several at once are faster than one by one."""
+    def _predict(self, captures: Sequence[Checked]) -> list[Segmentation]:
         values, present = (
             np.stack([c.values for c in captures]),
             np.stack([c.read for c in captures]),
@@ -142,19 +141,41 @@ class Segmenter:
 
 
 def segment_captures(
-    model: Model, file: CaptureFile, measurements: int | None = None, force: bool = False
-) -> Iterator[Segmentation | SpiliftError]:
-    """Each capture's mask, or why it has none."""
-    segment = Segmenter(model, file.profile, measurements, certain=file.knows_patterns, force=force)
-    for index in range(len(file)):
+    model: Model,
+    file: CaptureFile,
+    finish: Callable[[int, Result], Finished],
+    measurements: int | None = None,
+    force: bool = False,
+) -> Iterator[Finished]:
+    """What `finish` makes of each capture's number and its mask, or of why it has none."""
+    segmenter = Segmenter(
+        model, file.profile, measurements, certain=file.knows_patterns, force=force
+    )
+
+    def check(index: int) -> Checked | SpiliftError:
         try:
             capture = file.at(index)
             with naming(file.label(index)):
-                result = segment(capture)
-        except SpiliftError as error:
-            yield error
-        else:
-            yield result
+                return segmenter.check(capture)
+        except SpiliftError as refusal:
+            return refusal
+
+    def predict(group: dict[int, Checked | SpiliftError]) -> list[Finished]:
+        finished = []
+        for index, result in zip(group, segmenter.predict(list(group.values())), strict=True):
+            if isinstance(result, SpiliftError) and result is not group[index]:
+                result = SpiliftError(f"{file.label(index)}: {result}")
+            finished.append(finish(index, result))
+        return finished
+
+    # One group is checked while the model and the disk, which need little Python, have the last.
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(predict, {})
+        for start in range(0, len(file), _GROUP):
+            group = {index: check(index) for index in range(len(file))[start : start + _GROUP]}
+            yield from pending.result()
+            pending = pool.submit(predict, group)
+        yield from pending.result()
 
 
 def _does_without(model: Model, unturned: Capture, present: np.ndarray) -> bool:
@@ -175,59 +196,11 @@ def segment_file(
     model: Model, path: PathLike, profile: Profile | None = None, measurements: int | None = None
 ) -> list[Segmentation]:
     """The masks of all the captures in a file, with the checks of `spilift predict`."""
-    results = []
-    for result in segment_captures(
-        model, open_captures(path, profile, model.acquisition), measurements
-    ):
+
+    def accept(_: int, result: Result) -> Segmentation:
         if isinstance(result, SpiliftError):
             raise result
-        results.append(result)
-    return results
+        return result
 
-
-def segment_to_folder(
-    model: Model,
-    paths: Sequence[Path],
-    folder: Path,
-    profile: Profile,
-    measurements: int | None = None,
-    force: bool = False,
-    probabilities: bool = False,
-) -> Iterator[Outcome]:
-    """Save a PNG for each capture. One that fails is reported, and the rest go on."""
-    if probabilities and model.card.calibration is None:
-        raise SpiliftError("This model gives no probabilities. Train it again with this spilift.")
-    model.first_patterns(measurements)  # A bad count is refused before any file is read.
-    stems = {path.stem.casefold() for path in paths}
-    taken: set[str] = set()
-
-    def claim(name: str, is_stem: bool) -> Path:
-        """A made-up name yields to any file's own stem. Case is ignored, as on Windows."""
-        for attempt in count(1):
-            unique = name if attempt == 1 else f"{name}-{attempt}"
-            key = unique.casefold()
-            if key not in taken and (key not in stems or (is_stem and attempt == 1)):
-                break
-        taken.add(key)
-        return folder / f"{unique}.png"
-
-    for path in paths:
-        try:
-            file = open_captures(path, profile, model.acquisition)
-        except SpiliftError as error:
-            claim(path.stem, is_stem=True)
-            yield Outcome(str(path), error=str(error))
-            continue
-        for index, result in enumerate(segment_captures(model, file, measurements, force)):
-            number = f"_{index:0{len(str(len(file) - 1))}}" * (len(file) > 1)
-            target = claim(path.stem + number, is_stem=not number)
-            if isinstance(result, SpiliftError):
-                yield Outcome(file.label(index), error=str(result))
-            else:
-                save_png(target, result.mask)
-                if probabilities:
-                    with atomic(target.with_suffix(".probabilities.npy")) as scratch:
-                        np.save(scratch, np.asarray(result.prediction.probabilities))
-                yield Outcome(
-                    file.label(index), str(target), result.used, result.notes, result.expected_iou
-                )
+    file = open_captures(path, profile, model.acquisition)
+    return list(segment_captures(model, file, accept, measurements))

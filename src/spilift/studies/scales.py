@@ -55,7 +55,8 @@ SCALES = {
             gradient_steps=40,
             by_family={
                 "compact": {"steps": 2000},
-                "stsf": _CPU | _CPU_STSF,
+                # On so short a schedule AdamW leaves it at a constant mask on MNIST.
+                "stsf": _CPU | _CPU_STSF | {"optimizer": "muon"},
                 "probe": _CPU | _CPU_PROBE,
                 "full frame": _CPU | _CPU_FULL_FRAME,
             },

@@ -1,6 +1,7 @@
 """The batch of each step. It depends only on the seed and the step, so a run resumes exactly."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -8,14 +9,21 @@ from torch import Tensor, nn
 
 from spilift.datasets import Dataset
 from spilift.errors import SpiliftError
+from spilift.networks.layers import Resize
 from spilift.optics import Acquisition
 from spilift.training.augmentation import augmentation_for
 from spilift.training.conditions import draw_readings
-from spilift.training.examples import as_tensors
+from spilift.training.examples import as_tensors, pooled
 from spilift.training.learned import LearnedPatterns
 from spilift.training.recipe import Recipe
 
 _FROZEN_NOISE_SEED = 0
+_WORKING_SIDE = 128
+
+
+@lru_cache(maxsize=1)
+def _shrunk(acquisition: Acquisition) -> Acquisition:
+    return acquisition.coarsest(_WORKING_SIDE)
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,9 @@ class Batches:
         self._augment = augmentation_for(recipe.augmentation, self._split)
         if recipe.trains_on == "reconstructions":
             self._split = replace(self._split, images=self._reconstruct_once())
+        # Detail that neither the patterns nor the loss see need not be warped and blurred.
+        is_coarse = (recipe.loss_grid or recipe.size) <= _WORKING_SIDE
+        self._may_shrink = is_coarse and recipe.system == "compact" and recipe.auxiliary == "none"
         self._epoch, self._order = -1, np.empty(0, np.intp)
 
     def at(self, step: int, learning: LearnedPatterns | None = None) -> Batch:
@@ -58,13 +69,19 @@ class Batches:
         torch.manual_seed(int(rng.integers(2**63)))
 
         maps = as_tensors(self._split, chosen, self._classes, self._device)
-        scenes, targets = self._augment(*maps, rng)
+        side, shown = self.acquisition.side, self.acquisition
+        if self._may_shrink and side > _WORKING_SIDE:
+            shown = _shrunk(shown)
+        scenes, targets = self._augment(
+            pooled(maps[0], shown.side), pooled(maps[1], shown.side), rng
+        )
         if self._recipe.trains_on != "readings":
             return Batch(scenes, scenes, targets)
-        readings, present = draw_readings(self._recipe, self.acquisition, scenes[:, 0], rng)
+        readings, present = draw_readings(self._recipe, shown, scenes[:, 0], rng)
+        readings = readings * (side // shown.side) ** 2
         if learning is not None:
             readings = readings + present * learning.pending(scenes[:, 0])
-        return Batch(self._front(readings), scenes, targets)
+        return Batch(self._front(readings), scenes, Resize(side)(targets))
 
     def _reconstruct_once(self) -> np.ndarray:
         """The task-adapted baseline's 8-bit images, with one frozen draw of any noise."""

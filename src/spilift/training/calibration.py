@@ -33,7 +33,7 @@ def calibrate(trainer: Trainer, classes: int, fewest: int, scenes: int) -> Calib
         true_ious.append(per_image_iou(confusion_matrices(split.masks[chunk], decided, classes)))
         logits.append(thinned(outputs.float().numpy()))
         masks.append(thinned(decided))
-    temperature = _temperature(np.concatenate(logits), thinned(split.masks[chosen]))
+    temperature = _temperature(np.concatenate(logits), thinned(split.masks)[chosen])
     probabilities = class_probabilities(np.concatenate(logits), temperature)
     implied, truth = implied_iou(probabilities, np.concatenate(masks)), np.concatenate(true_ious)
     power = _best_factor(lambda power: np.abs(implied**power - truth).mean())
@@ -71,17 +71,23 @@ def _stopping_rule(trainer: Trainer, classes: int, fewest: int, scenes: int) -> 
         position = torch.arange(acquisition.measurements, device=scenes.device)
         return acquisition.measure(scenes) * (position < count)
 
+    def looks(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        assert split.masks is not None
+        masks, agreements, confusions = [], [], []
+        for count in counts:
+            whole_masks = trainer.respond(split.scenes(chunk), partial(first, count))
+            masks.append(thinned(whole_masks))
+            agreements.append(agreement(masks, classes))
+            confusions.append(confusion_matrices(split.masks[chunk], whole_masks, classes))
+        return np.stack(agreements), np.stack(confusions)
+
     chosen = split.sample(scenes)
-    masks, agreements, confusions = [], [], []
-    for count in counts:
-        masks.append(trainer.respond(split.scenes(chosen), partial(first, count)))
-        agreements.append(agreement(masks, classes))
-        confusions.append(confusion_matrices(split.masks[chosen], masks[-1], classes))
-    agreements[-1] = np.full(len(chosen), np.inf)
-    by_look = np.stack(confusions)
+    parts = map(looks, np.array_split(chosen, -(-len(chosen) // _CHUNK)))
+    agreed, by_look = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+    agreed[-1] = np.inf
 
     def score(rule: Calibration) -> float:
-        stops = has_settled(np.stack(agreements), np.array(counts)[:, None], rule).argmax(axis=0)
+        stops = has_settled(agreed, np.array(counts)[:, None], rule).argmax(axis=0)
         return pooled_scores(by_look[stops, np.arange(len(chosen))].sum(axis=0))["foreground_miou"]
 
     whole = score(rule)

@@ -19,7 +19,7 @@ from spilift.training.export import export_model
 from spilift.training.folder import RunFolder, RunState, save_tensors
 from spilift.training.hardware import make_fabric
 from spilift.training.loop import Progress, best_record, fit
-from spilift.training.patterns import starting_patterns
+from spilift.training.patterns import draw_examples, starting_patterns
 from spilift.training.presets import make_recipe, network_for
 from spilift.training.recipe import Recipe
 from spilift.training.schedule import Schedule
@@ -130,8 +130,10 @@ def _finish(
         scenes = min(most, max(16, state.step // 10))
         calibration = vars(calibrate(trainer, len(dataset.classes), fewest, scenes))
     signature = None
-    if trainer.learned is not None:
-        signature = make_signature(trainer.learned.examples.measured_by(acquisition).numpy())
+    if acquisition.order == "learned":
+        learned = trainer.learned  # None where they are an earlier run's, from its manifest.
+        examples = learned.examples if learned else draw_examples(recipe, dataset, count)
+        signature = make_signature(examples.measured_by(acquisition).numpy())
     card = ModelCard(
         acquisition=acquisition,
         output="image" if recipe.reconstructs else "mask",
