@@ -8,7 +8,8 @@ from PIL import Image
 from spilift.datasets import read_scene
 from spilift.runtime.model import BUNDLED_FOLDER
 
-RELEASED = Path(__file__).parent / "stored" / "0.1.0"
+STORED = Path(__file__).parent / "stored"
+RELEASED = STORED / "0.1.0"
 DIGIT_FILES = sorted(BUNDLED_FOLDER.glob("digit-*.png"))
 
 

@@ -1,15 +1,19 @@
 """What each release stored must still open."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
-from support import RELEASED, digit, disc, iou, write_folder
+from support import RELEASED, STORED, digit, disc, iou, write_folder
 
 import spilift
 from spilift import Acquisition, Profile, SpiliftError
 from spilift.captures import resolve_patterns
+from spilift.studies import runner
 from spilift.training import make_recipe, train_recipe
+
+SECOND = STORED / "0.2.0"
 
 
 def test_a_model_without_a_calibration_predicts_and_claims_no_confidence(radial_digits):
@@ -38,3 +42,44 @@ def test_an_unfinished_run_resumes_under_its_own_recipe(tmp_path, monkeypatch):
     model = train_recipe(recipe, run, precision="float32", report=lambda at: steps.append(at.step))
     assert (steps[0], recipe.faults, recipe.subsets) == (31, 0, False)
     assert spilift.load(model).card.scores["foreground_miou"] > 0.85
+
+
+@pytest.mark.parametrize(
+    "name", ["capture.npy", "capture.npz", "capture.mat", "capture.csv", "recording.csv"]
+)
+def test_a_learned_model_reads_its_captures(name):
+    model = spilift.load(SECOND / "model.onnx")
+    assert resolve_patterns(str(SECOND / "manifest.json"), 32) == model.acquisition
+    results = spilift.segment_file(model, SECOND / name)
+    assert len(results) == (2 if name == "recording.csv" else 1)
+    assert all(iou(result.mask, disc(100)[1]) > 0.8 < result.expected_iou for result in results)
+
+
+def test_an_unfinished_run_with_learned_patterns_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_folder(Path("scenes"), 24)
+    run, steps = shutil.copytree(SECOND / "killed", Path("run")), []
+    recipe = make_recipe("scenes", size=32, measurements=8, width=0.1, steps=80, patterns="learned")
+    model = train_recipe(recipe, run, precision="float32", report=lambda at: steps.append(at.step))
+    assert steps[0] == 31
+    assert spilift.load(model).card.scores["foreground_miou"] > 0.75
+
+
+def test_a_study_keeps_the_settings_and_results_that_it_began_with(tmp_path, monkeypatch):
+    data = write_folder(tmp_path / "scenes", 24)
+    study = shutil.copytree(SECOND / "study", tmp_path / "study")
+    monkeypatch.setattr(runner, "estimate_seconds", lambda _: pytest.fail("measures again"))
+    for _ in range(2):
+        outcome = spilift.run_study("amplification", study, data=data)
+        assert outcome.records.read_text() == (SECOND / "study" / "records.csv").read_text()
+    assert json.loads((study / "study.json").read_text())["settings"]["stsf"]["steps"] == 600
+
+
+def test_a_newer_manifest_or_study_is_refused(tmp_path):
+    for name in ("manifest.json", "study/study.json"):
+        newer = json.loads((SECOND / name).read_text()) | {"format_version": 99}
+        (tmp_path / Path(name).name).write_text(json.dumps(newer))
+    with pytest.raises(SpiliftError, match="newer spilift"):
+        resolve_patterns(str(tmp_path / "manifest.json"), 32)
+    with pytest.raises(SpiliftError, match="newer spilift"):
+        spilift.run_study("amplification", tmp_path, data="scenes")

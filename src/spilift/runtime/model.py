@@ -205,7 +205,9 @@ def load(source: PathLike, threads: int | None = None) -> Model:
     options.intra_op_num_threads = 1 if is_small else threads or 0
     workers = (threads or os.cpu_count() or 1) if is_small else 1
     try:
-        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(
+            content, options, ["CPUExecutionProvider"], enable_fallback=False
+        )
         metadata = session.get_modelmeta().custom_metadata_map
         version = int(metadata[VERSION_KEY])
     except Exception as error:  # ONNX Runtime's errors share no narrower base.

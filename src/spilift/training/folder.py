@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from spilift.errors import SpiliftError
+from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.files import PARTIAL_PREFIX, atomic, write_text
 from spilift.runtime.model import MODEL_FILE, RECIPE_FILE
 from spilift.training.recipe import Recipe, completed
@@ -122,13 +122,13 @@ class RunFolder:
                     section, name = key.split(":")
                     # A copy, since Windows cannot replace a file that is still mapped.
                     sections[section][name] = stored.get_tensor(key).clone()
-        except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            if state["version"] <= RUN_FORMAT_VERSION:
+                return RunState(**state), list(sections.values())
+        except (SafetensorError, *DAMAGED_RECORD) as error:
             raise SpiliftError(
                 f"{self.checkpoint} is damaged. Restart with --overwrite."
             ) from error
-        if state["version"] > RUN_FORMAT_VERSION:
-            raise SpiliftError(f"{self.checkpoint} is from a newer spilift. Upgrade to resume it.")
-        return RunState(**state), list(sections.values())
+        raise SpiliftError(f"{self.checkpoint} is from a newer spilift. Upgrade to resume it.")
 
 
 def save_tensors(
