@@ -18,13 +18,17 @@ class Finished(NamedTuple):
     megabytes: float
 
 
-def median_seconds(action: Callable[[], object], repeats: int, warm_up: int = 2) -> float:
+def all_seconds(action: Callable[[], object], repeats: int, warm_up: int = 2) -> list[float]:
     times = []
     for _ in range(warm_up + repeats):
         start = time.perf_counter()
         action()
         times.append(time.perf_counter() - start)
-    return float(np.median(times[warm_up:]))
+    return times[warm_up:]
+
+
+def median_seconds(action: Callable[[], object], repeats: int, warm_up: int = 2) -> float:
+    return float(np.median(all_seconds(action, repeats, warm_up)))
 
 
 def python(*arguments: object, quiet: bool = False) -> Finished:

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import median_seconds, print_machine, python
+from common import all_seconds, median_seconds, print_machine, python
 from safetensors.torch import load_file
+from unseen import islands
 
 import spilift
-from spilift.datasets.shapes import generate_scene
 from spilift.networks.network import decide
 from spilift.runtime.evaluation import dataset_for
 from spilift.training import Recipe
@@ -25,14 +25,22 @@ from spilift.training.presets import network_for
 
 def bundled(scratch: Path) -> float:
     """Returns the time of one mask from `digits`."""
-    rng, one_mask = np.random.default_rng(7), {}
-    scenes = np.stack([generate_scene(128, rng)[0] for _ in range(64)]) / np.float32(255)
+    one_mask = {}
+    scenes = np.stack([islands(seed, 128)[0] for seed in range(64)]) / np.float32(255)
     for name in ("digits", "cells", "shapes"):
-        model = spilift.load(name)
-        readings = np.tile(spilift.simulate(model.acquisition, scenes, snr=20), (32, 1))
-        one_mask[name] = median_seconds(partial(model.predict, readings[0]), 2000, warm_up=200)
-        rate = len(readings) / median_seconds(partial(model.predict, readings), 3, warm_up=1)
-        print(f"{name}: one mask {1e3 * one_mask[name]:.3f} ms; batch {rate:.0f} masks/s")
+        models = spilift.load(name), spilift.load(name, threads=1)
+        readings = np.tile(spilift.simulate(models[0].acquisition, scenes, snr=20), (32, 1))
+        for model in models:
+            times = all_seconds(partial(model.predict, readings[0]), 5000, warm_up=200)
+            rate = len(readings) / median_seconds(partial(model.predict, readings), 3, warm_up=1)
+            median, slow = 1e3 * np.percentile(times, [50, 99])
+            one_mask.setdefault(name, median / 1e3)
+            threads = "all cores" if model is models[0] else "one thread"
+            print(
+                f"{name}, {threads}: one mask {median:.3f} ms, 99th percentile {slow:.3f} ms;",
+                end=" ",
+            )
+            print(f"batch {rate:.0f} masks/s")
 
     baseline = median_seconds(lambda: python("-c", "import torch"), 5, warm_up=1)
     readings = spilift.simulate(spilift.load("digits").acquisition, scenes[0], snr=20)
@@ -60,6 +68,9 @@ def stsf(run: Path, compact_seconds: float) -> None:
     print(f"STSF: plain {1e3 * baseline:.1f} ms; model file {1e3 * tuned:.1f} ms: ", end="")
     print(f"{baseline / tuned:.2f}x, with {same:.4%} of pixels the same")
     print(f"digits against plain STSF: {baseline / compact_seconds:.0f}x")
+    torch.set_num_threads(1)
+    alone = median_seconds(partial(plain, readings[:1]), 30)
+    print(f"On one thread, plain STSF takes {1e3 * alone:.1f} ms: {alone / compact_seconds:.0f}x")
 
 
 print_machine()

@@ -23,7 +23,7 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise SpiliftError(
             f"{purpose} needs the '{extra}' extra ({error.name} is not installed). "
-            f'In the spilift folder, run: pip install ".[{extra}]"'
+            f'In this environment, run: pip install "spilift[{extra}]"'
         ) from error
 
 

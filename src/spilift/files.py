@@ -14,6 +14,18 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Make the path's folder, and name the path in any failure to write it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise SpiliftError(
+            f"Cannot write {path}: {error.strerror or error}. Free space, or write elsewhere."
+        ) from error
+
+
+@contextmanager
 def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
     """Yield a scratch path with the same suffix; the file or folder made there becomes `path`.
 
@@ -21,16 +33,12 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
     """
     scratch = path.with_name(f"{PARTIAL_PREFIX}{os.getpid()}-{path.name}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        if durable and scratch.is_file():
-            with scratch.open("rb+") as written:
-                os.fsync(written.fileno())
-        scratch.replace(path)
-    except OSError as error:
-        raise SpiliftError(
-            f"Cannot write {path}: {error.strerror or error}. Free space, or write elsewhere."
-        ) from error
+        with writing(path):
+            yield scratch
+            if durable and scratch.is_file():
+                with scratch.open("rb+") as written:
+                    os.fsync(written.fileno())
+            scratch.replace(path)
     finally:
         if scratch.is_dir():
             shutil.rmtree(scratch)

@@ -30,7 +30,7 @@ for command, example in (
     (live.acquire, "acquire digits --bench alp --count 100 --out captures.csv"),
     (live.live, "live shapes --compare digits"),
     (models.info, "info digits --json"),
-    (studies.study, "study noise --data wbc --out results/noise"),
+    (studies.study, "study choices --data my-scenes --out results/choices"),
     (studies.recommend, "recommend results --snr 10:30 --accuracy 0.8"),
 ):
     app.command(epilog=f"\b\nExample:\n  spilift {example}")(command)

@@ -104,7 +104,9 @@ def _records(folder: Path) -> list[Record]:
     own = folder if folder.is_file() else folder / RECORDS_FILE
     files = [own] if own.is_file() else sorted(folder.glob(f"*/{RECORDS_FILE}"))
     if not files:
-        raise SpiliftError(f"{folder} holds no {RECORDS_FILE}. Run `spilift study noise` there.")
+        raise SpiliftError(
+            f"{folder} holds no {RECORDS_FILE}. Run `spilift study choices --data DATA --out DIR` first."
+        )
     records = [
         record
         for file in files
@@ -115,7 +117,7 @@ def _records(folder: Path) -> list[Record]:
     if len(kinds) > 1:
         raise SpiliftError(f"{folder} mixes {' and '.join(kinds)}. Name one study's folder.")
     if not kinds:
-        raise SpiliftError(f"{folder} scores no masks. Run the noise, rates or patterns study.")
+        raise SpiliftError(f"{folder} scores no masks. Run the choices study.")
     return list(dict.fromkeys(replace(record, study="") for record in records))
 
 

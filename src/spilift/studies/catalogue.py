@@ -10,6 +10,8 @@ TA_HSI = Arm("TA-HSI", {"system": "ta-hsi"})
 TA_CS = Arm("TA-CS", {"system": "ta-cs"})
 COMPACT = Arm("compact, own patterns")
 COMPACT_NATURAL = Arm("compact, natural", {"patterns": "natural"})
+COMPACT_RADIAL = Arm("compact, radial", {"patterns": "radial"})
+COMPACT_LEARNED = Arm("compact, learned", {"patterns": "learned"})
 SPECTRUM = (TA_HSI, SPIFS, STSF)
 
 _RIVAL_LIFTS = ("recurrent-broadcast", "sub-pixel", "implicit-field", "kan", "state-space")
@@ -17,6 +19,7 @@ _RATES = (64, 128, 256, 512, 1024, 2048)
 _SNRS = [{"snr_db": snr} for snr in (20, 40, 30, 10)]
 _AT_20_DB = {"snr_db": 20}
 _CLEAN_AND_20_DB = [{}, _AT_20_DB]
+_BOTH_NOISES = [{}, *_SNRS, *({"radial_snr_db": snr} for snr in (30, 20, 10))]
 
 
 def _with(arm: Arm, label: str | None = None, **settings: object) -> Arm:
@@ -155,8 +158,7 @@ _STUDIES = (
                 for arm in SPECTRUM
                 for count in (64, 512)
             ),
-            *(Arm(f"compact, {order}", {"patterns": order}) for order in ("natural", "radial")),
-            Arm("compact, learned", {"patterns": "learned"}),
+            *(COMPACT_NATURAL, COMPACT_RADIAL, COMPACT_LEARNED),
         ],
         [
             Chart("No noise"),
@@ -164,8 +166,21 @@ _STUDIES = (
             Chart("Equal absolute noise", x="radial_snr_db"),
             Chart("No noise", x="measurements"),
         ],
-        conditions=[{}, *_SNRS, *({"radial_snr_db": snr} for snr in (30, 20, 10))],
+        conditions=_BOTH_NOISES,
         rates=(32, 64, 128, 256),
+    ),
+    Study(
+        "choices",
+        "Ours, and the quickest: which patterns the default system needs, and how many",
+        [COMPACT_RADIAL, COMPACT_LEARNED],
+        [
+            Chart("No noise", x="measurements"),
+            Chart("20 dB", x="measurements", at=_AT_20_DB),
+            Chart("Equal SNR", x="snr_db"),
+            Chart("Equal absolute noise", x="radial_snr_db"),
+        ],
+        conditions=_BOTH_NOISES,
+        rates=(16, 32, 64, 128, 256),
     ),
 )
 STUDIES = {study.name: study for study in _STUDIES}

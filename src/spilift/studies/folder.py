@@ -1,5 +1,7 @@
 """The study folder: what it says about itself, so that it is only ever resumed as it began."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +11,11 @@ from pydantic import BaseModel, ValidationError
 from spilift.errors import SpiliftError
 from spilift.files import write_text
 from spilift.studies.scales import Scale
+from spilift.training.folder import locked
 
 STUDY_VERSION = 2
+PERMUTED_FILE = "permuted-rows.txt"
+"""Planning writes it, before the folder is claimed."""
 _ABOUT_FILE = "study.json"
 
 _NARROW = {"batch": 6, "learning_rate": 3e-3, "validation_scenes": 64}
@@ -35,7 +40,8 @@ def scale_of_folder(folder: Path, study: str, scale: Scale, data: str) -> Scale:
     """`scale` with the settings that the folder began with. Refuses a folder of anything else."""
     path = folder / _ABOUT_FILE
     if not path.is_file():
-        if folder.is_file() or any(not entry.name.startswith(".") for entry in folder.glob("*")):
+        names = {entry.name for entry in folder.glob("[!.]*")} - {PERMUTED_FILE}
+        if folder.is_file() or names:
             raise SpiliftError(f"{folder} holds other files, and no study. Choose a new folder.")
         return scale
     try:
@@ -56,7 +62,12 @@ def scale_of_folder(folder: Path, study: str, scale: Scale, data: str) -> Scale:
     return replace(scale, by_family=about.settings or scale.by_family)
 
 
-def describe_folder(folder: Path, study: str, scale: Scale, data: str) -> None:
-    settings = {family: dict(values) for family, values in scale.by_family.items()}
-    about = About(study=study, scale=scale.name, data=Path(data).resolve().name, settings=settings)
-    write_text(folder / _ABOUT_FILE, about.model_dump_json(indent=1) + "\n")
+@contextmanager
+def claimed(folder: Path, study: str, scale: Scale, data: str) -> Iterator[None]:
+    with locked(folder, f"Another study is running in {folder}. Wait for it."):
+        scale_of_folder(folder, study, scale, data)  # One may have come and gone since.
+        settings = {family: dict(values) for family, values in scale.by_family.items()}
+        name = Path(data).resolve().name
+        about = About(study=study, scale=scale.name, data=name, settings=settings)
+        write_text(folder / _ABOUT_FILE, about.model_dump_json(indent=1) + "\n")
+        yield

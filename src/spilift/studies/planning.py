@@ -9,6 +9,7 @@ import numpy as np
 from spilift.datasets.catalogue import is_named
 from spilift.files import write_text
 from spilift.studies.declaration import PERMUTED, Study
+from spilift.studies.folder import PERMUTED_FILE
 from spilift.studies.jobs import Job, RealCaptures, dataset_of, digest, forget_datasets
 from spilift.studies.scales import Scale
 from spilift.training import Recipe, make_recipe
@@ -43,7 +44,7 @@ def plan_jobs(
         for arm in study.arms:
             settings = {**scale.settings(arm.settings.get("system", "compact")), **arm.settings}
             if settings.get("patterns") == PERMUTED:
-                settings["patterns"] = str(folder / f"{PERMUTED}-rows.txt")
+                settings["patterns"] = str(folder / PERMUTED_FILE)
                 write_permuted_rows(Path(settings["patterns"]))
                 settings.setdefault("size", Recipe.model_fields["size"].default)
             settings.setdefault("measurements", DEFAULT_MEASUREMENTS)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 
 from spilift.captures import Profile, open_captures
 from spilift.datasets.images import open_image
@@ -15,7 +14,7 @@ from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.studies.catalogue import find_study
 from spilift.studies.executors import in_processes, in_turn, on_slurm
-from spilift.studies.folder import describe_folder, scale_of_folder
+from spilift.studies.folder import claimed, scale_of_folder
 from spilift.studies.jobs import Job, RealCaptures
 from spilift.studies.planning import UNTRAINED, estimate_seconds, plan_jobs
 from spilift.studies.records import RECORDS_FILE, read_records, write_records
@@ -63,12 +62,7 @@ def run_study(
     data = str(data or study.data)
     sized = scale_of_folder(folder, name, sized, data)
     jobs = plan_jobs(study, sized, data, folder, group=group, device=device, captures=real)
-    describe_folder(folder, name, sized, data)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout as error:
-        raise SpiliftError(f"Another study is running in {folder}. Wait for it.") from error
-    with lock:
+    with claimed(folder, name, sized, data):
         waiting = [job for job in jobs if not job.records.exists()]
         for job in waiting:
             job.failure.unlink(missing_ok=True)

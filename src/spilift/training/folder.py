@@ -1,7 +1,6 @@
 """The run folder: who may write to it, and the checkpoint that lets a killed run resume."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -14,7 +13,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from spilift.errors import DAMAGED_RECORD, SpiliftError
-from spilift.files import PARTIAL_PREFIX, atomic, write_text
+from spilift.files import PARTIAL_PREFIX, atomic, write_text, writing
 from spilift.runtime.model import MODEL_FILE, RECIPE_FILE
 from spilift.training.recipe import Recipe, completed
 
@@ -35,6 +34,20 @@ class RunState:
     """Since the last validation."""
     history: list[dict[str, float]] = field(default_factory=list)
     version: int = RUN_FORMAT_VERSION
+
+
+@contextmanager
+def locked(folder: Path, refusal: str) -> Iterator[None]:
+    """Hold a folder for this process alone, and clear what a killed one was writing there."""
+    with writing(folder / _LOCK):
+        try:
+            lock = FileLock(folder / _LOCK).acquire(blocking=False)
+        except Timeout as error:
+            raise SpiliftError(refusal) from error
+    with lock:
+        for leftover in folder.glob(f"{PARTIAL_PREFIX}*"):
+            leftover.unlink()
+        yield
 
 
 class RunFolder:
@@ -86,21 +99,11 @@ class RunFolder:
     @contextmanager
     def claimed(self, recipe: Recipe, overwrite: bool) -> Iterator[None]:
         """Hold the folder for one run. An overwritten model stays until its successor is ready."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / _LOCK).acquire(blocking=False)
-        except Timeout as error:
-            raise SpiliftError(
-                f"Another process is training in {self.path}. Wait for it, or choose a new folder."
-            ) from error
-        with lock:
+        busy = f"Another process is training in {self.path}. Wait for it, or choose a new folder."
+        with locked(self.path, busy):
             self.check(recipe, overwrite)
-            for leftover in self.path.glob(f"{PARTIAL_PREFIX}*"):
-                leftover.unlink()
             if overwrite:
                 self.checkpoint.unlink(missing_ok=True)
-            if not self.checkpoint.exists():
-                shutil.rmtree(self.logs, ignore_errors=True)
             write_text(self.recipe, recipe.model_dump_json(indent=2) + "\n")
             yield
 

@@ -4,12 +4,10 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass
 
-from torch.utils.tensorboard import SummaryWriter
-
 from spilift.errors import SpiliftError
+from spilift.training.board import Board
 from spilift.training.folder import RunFolder, RunState
 from spilift.training.schedule import Schedule
 from spilift.training.team import is_leader
@@ -49,40 +47,34 @@ def fit(
     origin = time.monotonic() - state.seconds
     save_at = state.seconds + _CHECKPOINT_SECONDS
     progress, validating = schedule.progress(state.step, state.seconds), 0.0
-    with ExitStack() as stack:
-        board = None
-        if is_leader():
-            board = stack.enter_context(SummaryWriter(str(folder.logs), purge_step=state.step + 1))
-        while progress < 1:
-            period, pattern_round = schedule.period(progress), schedule.pattern_round(progress)
-            rate, weight = schedule.rate_factor(progress), schedule.auxiliary_weight(progress)
-            loss = trainer.step(state.step, rate, weight, pattern_round is not None)
-            state.loss_sum, state.step = state.loss_sum + float(loss), state.step + 1
-            if not math.isfinite(state.loss_sum):
-                raise SpiliftError(
-                    f"The loss is no longer finite at step {state.step}. Lower learning_rate, or "
-                    "use --precision float32, and add --overwrite."
-                )
-            state.seconds = trainer.fabric.broadcast(time.monotonic() - origin)
-            progress = schedule.progress(state.step, state.seconds)
-            if schedule.pattern_round(progress) != pattern_round:
-                trainer.redither()
-            if schedule.validates(period, progress, validating / (state.seconds + 1e-9)):
-                record = _record(state, trainer.validate(), rate * trainer.recipe.learning_rate)
-                validating += trainer.fabric.broadcast(time.monotonic() - origin) - state.seconds
-                if board is not None:
-                    for name, value in record.items():
-                        board.add_scalar(name, value, state.step)
-                if best_record(state.history, select_by) is record:
-                    best = trainer.weights()
-            if state.seconds >= save_at and progress < 1 and is_leader():
-                folder.save_checkpoint(state, trainer.weights(), best, trainer.optimizer_state())
-                spent = time.monotonic() - origin - state.seconds
-                save_at = state.seconds + max(
-                    _CHECKPOINT_SECONDS, min(spent / _CHECKPOINT_SHARE, 300)
-                )
-            top = best_record(state.history, select_by)[select_by] if state.history else None
-            report(Progress(progress, state.step, top))
+    board = Board(folder.logs, state.history) if is_leader() else None
+    while progress < 1:
+        period, pattern_round = schedule.period(progress), schedule.pattern_round(progress)
+        rate, weight = schedule.rate_factor(progress), schedule.auxiliary_weight(progress)
+        loss = trainer.step(state.step, rate, weight, pattern_round is not None)
+        state.loss_sum, state.step = state.loss_sum + float(loss), state.step + 1
+        if not math.isfinite(state.loss_sum):
+            raise SpiliftError(
+                f"The loss is no longer finite at step {state.step}. Lower learning_rate, or "
+                "use --precision float32, and add --overwrite."
+            )
+        state.seconds = trainer.fabric.broadcast(time.monotonic() - origin)
+        progress = schedule.progress(state.step, state.seconds)
+        if schedule.pattern_round(progress) != pattern_round:
+            trainer.redither()
+        if schedule.validates(period, progress, validating / (state.seconds + 1e-9)):
+            record = _record(state, trainer.validate(), rate * trainer.recipe.learning_rate)
+            validating += trainer.fabric.broadcast(time.monotonic() - origin) - state.seconds
+            if board is not None:
+                board.add(record)
+            if best_record(state.history, select_by) is record:
+                best = trainer.weights()
+        if state.seconds >= save_at and progress < 1 and is_leader():
+            folder.save_checkpoint(state, trainer.weights(), best, trainer.optimizer_state())
+            spent = time.monotonic() - origin - state.seconds
+            save_at = state.seconds + max(_CHECKPOINT_SECONDS, min(spent / _CHECKPOINT_SHARE, 300))
+        top = best_record(state.history, select_by)[select_by] if state.history else None
+        report(Progress(progress, state.step, top))
     return state, best
 
 
