@@ -81,7 +81,7 @@ def load_image_folder(root: Path, side: int, seed: int) -> Dataset:
 
 def _child(folder: Path | None, *names: str) -> Path | None:
     children = sorted(folder.iterdir()) if folder else []
-    return next((c for c in children if c.is_dir() and c.name.lower() in names), None)
+    return next((c for c in children if c.name.lower() in names and c.is_dir()), None)
 
 
 def _image_and_mask_folders(folder: Path) -> Pair:

@@ -105,7 +105,7 @@ def _records(folder: Path) -> list[Record]:
     files = [own] if own.is_file() else sorted(folder.glob(f"*/{RECORDS_FILE}"))
     if not files:
         raise SpiliftError(
-            f"{folder} holds no {RECORDS_FILE}. Run `spilift study choices --data DATA --out DIR` first."
+            f"{folder} holds no {RECORDS_FILE}. Make one with `spilift study choices`."
         )
     records = [
         record
