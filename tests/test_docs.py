@@ -53,7 +53,7 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     assert np.array_equal(names.get("masks", [names["mask"]])[0], names["mask"])
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES))
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
 def test_command_examples_run(page, tmp_path, monkeypatch, capsys):
     """In order, on tiny data that stands in for each dataset, with simulated hardware."""
     monkeypatch.chdir(tmp_path)
