@@ -99,6 +99,7 @@ def test_a_damaged_file_is_read_or_refused(source, tmp_path):
     assert refusals(source.read_bytes(), tmp_path / source.name, READERS[source]) > 0
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning:PIL")
 @pytest.mark.parametrize("kind", ["png", "tiff", "gif", "bmp", "jpeg"])
 def test_a_damaged_mask_is_read_or_refused(kind, tmp_path):
     for seed in range(3):

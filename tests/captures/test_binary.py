@@ -152,3 +152,11 @@ def test_a_truncated_file_gets_a_named_error(tmp_path, name, share):
     path.write_bytes(content[: int(share * len(content))])
     with pytest.raises(SpiliftError, match=name):
         read_capture(path)
+
+
+def test_a_capture_outlives_its_file_being_written_again(tmp_path):
+    path, first = tmp_path / "c.npy", np.random.default_rng(0).normal(size=64)
+    np.save(path, first)
+    capture = read_capture(path)
+    np.save(path, -first)
+    np.testing.assert_array_equal(capture.readings, first)

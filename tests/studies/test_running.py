@@ -61,7 +61,7 @@ def test_studies_side_by_side_share_their_runs(results, folder, monkeypatch):
 
 
 def test_a_failed_run_is_reported_stops_no_other_and_is_tried_again(tmp_path, monkeypatch):
-    data, train = write_folder(tmp_path / "=<b>cells", 12), jobs.train_recipe
+    data, train = write_folder(tmp_path / "=&lt;cells", 12), jobs.train_recipe
 
     def fail_one(recipe, *arguments, **options):
         if "permuted" not in recipe.patterns:
@@ -73,8 +73,8 @@ def test_a_failed_run_is_reported_stops_no_other_and_is_tried_again(tmp_path, mo
     page = outcome.report.read_text("utf-8")
     assert outcome.failed == ["STSF+TPLS, 512 patterns, seed 42"]
     assert "&lt;script&gt;out of memory" in page
-    assert "<b>cells" not in page
-    assert {row["data"] for row in csv.DictReader(outcome.records.open())} == {"'=<b>cells"}
+    assert "&lt;cells" not in page
+    assert {row["data"] for row in csv.DictReader(outcome.records.open())} == {"'=&lt;cells"}
     monkeypatch.undo()
     assert not smoke("order", tmp_path / "out", data).failed
 

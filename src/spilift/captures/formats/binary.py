@@ -22,11 +22,11 @@ def _contents(variables: Mapping[str, Any]) -> Contents:
 
 def read_npy(path: Path) -> Contents:
     """Our captures put their record in a second array, which `np.load` on the path ignores."""
-    readings = np.load(path, mmap_mode="r", allow_pickle=False)
-    check_value_count(readings.size)
-    variables = {"readings": readings}
+    # Mapped only for its size: a map that stayed would change with the file, and on Windows keep
+    # the bench from writing its next capture there.
+    check_value_count(np.load(path, mmap_mode="r", allow_pickle=False).size)
     with path.open("rb") as file:
-        file.seek(readings.offset + readings.nbytes)
+        variables = {"readings": np.load(file, allow_pickle=False)}
         if file.peek(1):
             variables[RECORD_NAME] = np.load(file, allow_pickle=False)
             if variables[RECORD_NAME].dtype.kind != "U":
@@ -114,4 +114,4 @@ def read_raw(path: Path, dtype: str, channels: int) -> Contents:
             f"Its size is no multiple of {channels} x {dtype}. Check --dtype and --channels."
         )
     check_value_count(samples * channels)
-    return _contents({"readings": np.memmap(path, kind, "r", shape=(samples, channels))})
+    return _contents({"readings": np.fromfile(path, kind).reshape(-1, channels)})
