@@ -111,6 +111,8 @@ def test_patterns_reports_its_manifest(run):
     [
         ("predict nothing c.npy", "no model 'nothing'"),
         ("predict digits c.npy", "no such file"),
+        ("predict digits .", "is a folder"),
+        (f"predict digits '{DIGIT_FILES[0]}'", "spilift simulate"),
         ("predict digits c.npy --turn 45", "multiple of 90"),
         ("train nowhere --out run", "neither a folder"),
         ("train shapes --out run --patterns spiral", "neither a fixed order"),
@@ -152,3 +154,14 @@ def test_own_folders_win_over_the_names_that_they_share(run):
     run("train mnist --out digits --size 32 --measurements 16 --steps 1")
     assert run("info digits --json")["acquisition"]["size"] == [32, 32]
     assert run("evaluate digits mnist --split all --json")["samples"] == 10
+
+
+def test_bad_captures_among_many_keep_their_places(run, shapes):
+    readings = shapes.acquisition.measure(np.stack([disc(seed, 128)[0] for seed in range(70)]))
+    expected = shapes.predict(readings)
+    readings[[0, 33, 69], 5] = np.nan
+    spilift.save_capture("c.npy", readings, shapes.acquisition)
+    records = run("predict shapes c.npy --json", status=2)
+    assert [index for index, record in enumerate(records) if record["error"]] == [0, 33, 69]
+    for index in (1, 32, 34, 68):
+        assert iou(picture(f"masks/c_{index:02}.png"), expected[index]) > 0.999

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import DIGIT_FILES, digit, frame_levels, iou
 
 import spilift
 from spilift import Acquisition, Feed, Profile, SpiliftError, open_bench
 from spilift.bench import recording
 from spilift.captures.inspection import estimate_snr
+from spilift.datasets import read_scene
 
 
 def still(**options):
@@ -146,3 +148,11 @@ def test_the_guides_own_bench_plugs_in(tmp_path, monkeypatch, shapes):
     monkeypatch.syspath_prepend(tmp_path)
     (frame,) = frames_of(shapes, open_bench("mine", samples="6"), 64, count=1)
     assert iou(frame.result.mask, np.pad(np.ones((64, 64)), 32)) > 0.85
+
+
+def test_colour_scenes_become_grey_as_the_models_own_did(tmp_path):
+    colour = np.random.default_rng(0).integers(100, 140, (128, 128, 3), np.uint8)
+    Image.fromarray(colour).save(path := tmp_path / "cell.png")
+    bench = open_bench("simulated", scenes=path, realtime=False)
+    (frame,) = frames_of(spilift.load("cells"), bench, count=1)
+    np.testing.assert_allclose(frame.shot.scene, read_scene(path, 128, "clahe") / 255, atol=1e-3)

@@ -108,3 +108,14 @@ def test_auto_learns_only_where_that_clearly_wins():
 def test_too_many_learned_patterns_are_refused(folder, tmp_path):
     with pytest.raises(SpiliftError, match="At most 1024"):
         spilift.train(folder, tmp_path, patterns="learned", size=64, measurements=2000)
+
+
+def test_patterns_from_a_manifest_keep_their_check_of_captures(folder, tmp_path):
+    spilift.export_frames(spilift.load("digits").acquisition, tmp_path / "f.bin", "128x128")
+    manifest = str(tmp_path / "f.bin.manifest.json")
+    model = spilift.train(folder, tmp_path / "run", patterns=manifest, width=0.1, steps=2)
+    for name in ("digits", "cells"):
+        np.save(tmp_path / name, spilift.load(name).acquisition.measure(disc(90, 128)[0]))
+    assert spilift.segment_file(model, tmp_path / "digits.npy")[0].used == 512
+    with pytest.raises(SpiliftError, match="not those of this model's learned patterns"):
+        spilift.segment_file(model, tmp_path / "cells.npy")

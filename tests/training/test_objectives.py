@@ -112,3 +112,11 @@ def test_muons_update_is_near_the_polar_factor(shape):
 def test_a_bad_recipe_is_named(settings, message):
     with pytest.raises(SpiliftError, match=message):
         make_recipe("mnist", **settings)
+
+
+def test_only_a_run_by_the_clock_skips_validations_and_never_its_last():
+    by_clock, by_steps = (Schedule(make_recipe("mnist"), steps, 60) for steps in (None, 1000))
+    assert [by_clock.validates(2, 0.3, share) for share in (0.05, 0.2)] == [True, False]
+    assert by_clock.validates(9, 1, 0.2)
+    assert by_steps.validates(2, 0.3, 0.2)
+    assert not by_steps.validates(3, 0.31, 0)

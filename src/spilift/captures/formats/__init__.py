@@ -16,6 +16,7 @@ _BY_SIGNATURE: dict[bytes, tuple[str, Callable[[Path], Contents]]] = {
     b"\x89HDF": ("HDF5", binary.read_hdf5),
     b"TDSm": ("TDMS", binary.read_tdms),
 }
+_PICTURES = (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
 
 
 def read_contents(
@@ -24,6 +25,8 @@ def read_contents(
     """The format is told by the first bytes, since labs use suffixes loosely."""
     kind = "text"
     try:
+        if path.is_dir():
+            raise SpiliftError(f"It is a folder. Name its files, as in {path / '*.csv'}.")
         if not path.is_file():
             raise SpiliftError("There is no such file. Check the path.")
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -39,6 +42,8 @@ def read_contents(
         if dtype is not None:
             kind = "raw binary"
             return binary.read_raw(path, dtype, channels)
+        if head.startswith(_PICTURES):
+            raise SpiliftError("It is a picture. `spilift simulate` makes a capture from one.")
         if path.suffix.lower() == ".mat":
             kind = "MAT"
             if b"\0" in head:  # Version 4 has no signature; `save -ascii` also writes .mat.
