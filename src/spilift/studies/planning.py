@@ -23,7 +23,7 @@ _LATER_KEYS = {"heads"}
 """Recipe keys that came after the first studies. At their defaults they change no run's name."""
 _FIRST_SEED = 42
 _PERMUTATION_SEED = 123
-_AROUND_A_RUN_SECONDS = 25
+_MEASURING_SECONDS, _AROUND_TRAINING_SECONDS = 10, 15
 
 
 def plan_jobs(
@@ -75,7 +75,7 @@ def estimate_seconds(jobs: Sequence[Job]) -> float:
     seconds_a_step: dict[str, float] = {}
     total = 0.0
     for job in jobs:
-        recipe, total = job.recipe, total + _AROUND_A_RUN_SECONDS
+        recipe, total = job.recipe, total + _MEASURING_SECONDS
         per_epoch = len(dataset_of(recipe).train) // recipe.batch
         steps = recipe.steps or (recipe.epochs or 0) * max(1, per_epoch)
         if job.study.measure == "gradients":
@@ -84,7 +84,7 @@ def estimate_seconds(jobs: Sequence[Job]) -> float:
             continue
         if recipe.system not in seconds_a_step:
             seconds_a_step[recipe.system] = _step_seconds(job)
-        total += steps * seconds_a_step[recipe.system]
+        total += steps * seconds_a_step[recipe.system] + _AROUND_TRAINING_SECONDS
     return total
 
 

@@ -82,9 +82,10 @@ def _table(summary: Summary) -> dict[str, list[dict[str, str]]]:
 
     def cell(arm: str, x: Position) -> dict[str, str]:
         ours, paper = summary.ours[arm].get(x, []), summary.papers.get(arm, {}).get(x)
+        low, high = (f"{end(ours, default=0):.{digits}f}" for end in (min, max))
         return {
             "mean": f"{np.mean(ours):.{digits}f}" if ours else "",
-            "range": f"{min(ours):.{digits}f} to {max(ours):.{digits}f}" if len(ours) > 1 else "",
+            "range": f"{low} to {high}" if low != high else "",
             "paper": f"{paper[0]:.4g}" if paper else "",
         }
 

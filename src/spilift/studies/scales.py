@@ -47,8 +47,8 @@ SCALES = {
         ),
         Scale(
             "cpu",
-            "The paper's networks at an eighth or a sixteenth of their width, for at most 1,000 "
-            "steps. Only large differences carry over to full size.",
+            "The default system for 2,000 steps, and the paper's at an eighth or a sixteenth of "
+            "their width for at most 1,000. Only large differences carry over to full size.",
             seeds=2,
             noise_seeds=2,
             test_scenes=500,
