@@ -22,7 +22,7 @@ _AUXILIARY_SCENES = 60
 _PHASE_EPOCHS = (2.7, 5.4, 9)
 """The paper's 108, 216 and 360 steps, in its epochs of 40."""
 _PHASE_WEIGHTS = (0.9, 0.5, 0.1)
-_COSINE_EPOCHS = 60
+_SCHEDULE_EPOCHS = 60
 
 
 def components(job: Job) -> Findings:
@@ -62,13 +62,13 @@ def compare_gradients(
 
 
 def gradients(job: Job) -> Findings:
-    """A short TPLS run on the first epochs of the whole cosine, with means for each phase."""
+    """A short TPLS run on the first epochs of the whole schedule, with means for each phase."""
     recipe, dataset, found = job.recipe, dataset_of(job.recipe), Findings()
     # One precision everywhere: scaled float16 gradients could not be compared.
     fabric = make_fabric(job.device, "float32")[0]
     trainer = Trainer(recipe, dataset, starting_patterns(recipe, dataset), fabric)
     parameters, per_epoch = list(trainer.network.parameters()), job.scale.gradient_steps
-    schedule = Schedule(recipe.model_copy(update={"epochs": _COSINE_EPOCHS}), None, None)
+    schedule = Schedule(recipe.model_copy(update={"epochs": _SCHEDULE_EPOCHS}), None, None)
     start = 0
     for epochs, weight in zip(_PHASE_EPOCHS, _PHASE_WEIGHTS, strict=True):
         end, steps = round(epochs * per_epoch), []
@@ -82,7 +82,7 @@ def gradients(job: Job) -> Findings:
                 parameter.grad = torch.empty_like(parameter).copy_(own.lerp(other, weight))
             flat = (torch.cat([part.flatten() for part in one]) for one in (task, auxiliary))
             steps.append(compare_gradients(next(flat), next(flat), weight))
-            trainer.update(schedule.rate_factor(step / per_epoch / _COSINE_EPOCHS))
+            trainer.update(schedule.rate_factor(step / per_epoch / _SCHEDULE_EPOCHS))
         found.records += [
             Record(metric=metric, step=end, value=float(np.mean([one[metric] for one in steps])))
             for metric in steps[0]
