@@ -10,8 +10,11 @@ from hypothesis.extra.numpy import arrays
 from scipy.ndimage import median_filter
 from support import digit, error_of, frame_levels, oversample, scene
 
+import spilift
 from spilift import Acquisition, Profile, SpiliftError, inspect_capture, read_capture, simulate
 from spilift.captures import open_captures, robust
+from spilift.captures.traces import cut_trace
+from spilift.datasets.shapes import generate_scene
 from spilift.optics import FIXED_ORDERS
 
 ACQUISITION = Acquisition.named("zigzag", 128, 512)
@@ -255,3 +258,22 @@ def test_the_quick_statistics_are_numpys_and_scipys(count):
     )
     line = np.arange(8.0 * count)
     np.testing.assert_allclose(robust.trend(line, block=4), line, atol=1e-9)
+
+
+def test_frames_too_long_for_the_first_look_are_not_taken_for_their_harmonic():
+    rng = np.random.default_rng(0)
+    pixels = generate_scene(128, rng)[0] / np.float32(255)
+    readings = spilift.load("digits").acquisition.measure(pixels)[:64]
+    levels = (readings[0] + np.outer(readings, [1, -1])).ravel() / 2
+    trace = levels.repeat(48828) + rng.standard_normal(128 * 48828, np.float32)
+    (cut,) = cut_trace(trace, None, Profile())
+    np.testing.assert_allclose(cut, levels, atol=0.1)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_one_tall_step_does_not_set_the_period_of_a_trace_that_starts_at_once(seed):
+    rng = np.random.default_rng(seed)
+    levels = 1000 * frame_levels(Acquisition.named("radial", 128, 64), scene(seed))
+    trace = levels.repeat(rng.integers(8, 300))
+    (cut,) = cut_trace(trace + rng.normal(0, 0.3, len(trace)), None, Profile())
+    np.testing.assert_allclose(cut, levels, atol=1)

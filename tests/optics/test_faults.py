@@ -83,3 +83,11 @@ def test_a_list_can_amend_the_ordinary_faults():
 def test_a_bad_list_is_refused(text):
     with pytest.raises(SpiliftError, match=r"is no fault|must lie from"):
         Faults.parse(text)
+
+
+def test_a_large_batch_meets_the_same_optics_in_parts(monkeypatch):
+    scenes = np.random.default_rng(0).random((7, 32, 32))
+    benches = ORDINARY.draw(7, np.random.default_rng(1))
+    whole = benches.on_scenes(scenes, np.random.default_rng(2))
+    monkeypatch.setattr("spilift.optics.faults._PIXELS_AT_ONCE", 3 * 32**2)
+    np.testing.assert_allclose(benches.on_scenes(scenes, np.random.default_rng(2)), whole)

@@ -12,6 +12,7 @@ _CHUNK = 2**21
 _SHORTEST_PERIOD = 3
 _FEWEST_FRAMES = 16
 _AMPLE_PERIOD = 32
+_HIGHEST_HARMONIC = 128
 _LONG_TRACE = 2**15
 _END_MARGIN = 0.1
 
@@ -153,10 +154,15 @@ def _averaged(trace: np.ndarray, factor: int) -> np.ndarray:
 
 def _recover_any_period(trace: np.ndarray) -> float | None:
     """Looks at ever coarser scales, where a trace is long enough to have long frames."""
+    found = None
     for factor in (1, 8, 64, 512, 4096, 32768) if len(trace) > _LONG_TRACE else (1,):
-        if period := _recover_period(_averaged(trace[: factor * _CHUNK // 4], factor)):
-            return period * factor
-    return None
+        window = factor * _CHUNK // 4
+        if period := _recover_period(_averaged(trace[:window], factor)):
+            found = period * factor
+        # Few frames in view can pass for a harmonic, so look wider while they stay well resolved.
+        if found and (window >= len(trace) or found < 8 * factor * _AMPLE_PERIOD):
+            break
+    return found
 
 
 def _recover_period(trace: np.ndarray) -> float | None:
@@ -195,8 +201,12 @@ def _confirmed(trace: np.ndarray, period: float, phase: float) -> float | None:
     steps = (middle - before) ** 2
     if not steps.mean() > 4 * np.mean((late - middle) ** 2):
         return None
-    # A harmonic of the true line has steps at only every so many of its frames.
-    for multiple in range(min(16, len(steps) // 4), 1, -1):
+    # A harmonic of the true line has steps at only every so many of its frames. The largest are
+    # capped, or the one step from the all-off frame would pass for such a rhythm.
+    steps = steps.clip(
+        max=np.sort(steps)[-min(len(steps), 4 + len(steps) // _HIGHEST_HARMONIC // 2)]
+    )
+    for multiple in range(min(_HIGHEST_HARMONIC, len(steps) // 4), 1, -1):
         *rest, busiest = sorted(steps[first::multiple].sum() for first in range(multiple))
         if busiest > 10 * rest[-1]:
             return period * multiple

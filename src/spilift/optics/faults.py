@@ -12,6 +12,7 @@ from spilift.optics.arrays import Array, like
 Strength: TypeAlias = Any
 """One number, or (B,) numbers with one for each scene."""
 
+_PIXELS_AT_ONCE = 2**21
 _ADC_RANGE = 1.25
 """The converter's full scale, in all-on levels."""
 _RANGES = {
@@ -98,7 +99,20 @@ class Faults:
             np.any(strength) for strength in (self.blur, self.shift, self.zoom, self.uneven)
         ):
             return scenes
-        shift_angle, light_angle = rng.uniform(0, 2 * np.pi, (2, len(scenes)))
+        angles = rng.uniform(0, 2 * np.pi, (2, len(scenes)))
+        # Each scene needs several matrices of its own size, so a large batch goes in parts.
+        step = max(1, _PIXELS_AT_ONCE // scenes.shape[-1] ** 2)
+        parts = [slice(start, start + step) for start in range(0, len(scenes), step)]
+        seen = [self._of(part)._through_optics(scenes[part], *angles[:, part]) for part in parts]
+        return seen[0] if len(seen) == 1 else array_namespace(scenes).concat(seen)
+
+    def _of(self, part: slice) -> Self:
+        each = {name: value[part] for name, value in vars(self).items() if np.size(value) > 1}
+        return replace(self, **each) if each else self
+
+    def _through_optics(
+        self, scenes: Array, shift_angle: np.ndarray, light_angle: np.ndarray
+    ) -> Array:
         down, along = (
             self._axis(scenes, self.shift * part(shift_angle), self.uneven * part(light_angle))
             for part in (np.sin, np.cos)
