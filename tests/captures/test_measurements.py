@@ -271,9 +271,10 @@ def test_frames_too_long_for_the_first_look_are_not_taken_for_their_harmonic():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_one_tall_step_does_not_set_the_period_of_a_trace_that_starts_at_once(seed):
+def test_one_tall_step_does_not_set_the_period(seed):
     rng = np.random.default_rng(seed)
-    levels = 1000 * frame_levels(Acquisition.named("radial", 128, 64), scene(seed) + 0.3)
+    patterns, image = spilift.load("digits").acquisition.first(64), generate_scene(128, rng)[0]
+    levels = 3000 * frame_levels(patterns, image / 255)
     trace = levels.repeat(rng.integers(8, 300))
-    (cut,) = cut_trace(trace + rng.normal(0, 0.3, len(trace)), None, Profile())
-    np.testing.assert_allclose(cut, levels, atol=1)
+    (cut,) = cut_trace(trace + rng.normal(0, 1, len(trace)), None, Profile())
+    np.testing.assert_allclose(cut, levels, atol=3)
