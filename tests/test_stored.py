@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ import spilift
 from spilift import Acquisition, Profile, SpiliftError
 from spilift.captures import resolve_patterns
 from spilift.studies import runner
+from spilift.studies.folder import scale_of_folder
+from spilift.studies.scales import SCALES
 from spilift.training import make_recipe, train_recipe
 
 SECOND = STORED / "0.2.0"
@@ -83,3 +86,9 @@ def test_a_newer_manifest_or_study_is_refused(tmp_path):
         resolve_patterns(str(tmp_path / "manifest.json"), 32)
     with pytest.raises(SpiliftError, match="newer spilift"):
         spilift.run_study("amplification", tmp_path, data="scenes")
+
+
+def test_a_study_of_version_2_carries_its_own_settings():
+    changed = replace(SCALES["cpu"], by_family={"stsf": {"steps": 1}})
+    kept = scale_of_folder(STORED / "0.3.0" / "study", "order", changed, "mnist").settings("stsf")
+    assert (make_recipe("mnist", system="stsf", **kept).heads, kept["steps"]) == (1, 1000)

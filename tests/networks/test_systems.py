@@ -15,6 +15,7 @@ from spilift.system_names import SYSTEM_NAMES
 from spilift.training import make_recipe
 from spilift.training.export import export_model
 from spilift.training.hardware import make_fabric
+from spilift.training.presets import network_for
 from spilift.training.trainer import Trainer
 
 VARIANTS = [
@@ -159,3 +160,14 @@ def test_any_patterns_rate_and_size(system, acquisition):
         output = network.infer(acquisition.measure(torch.rand(1, *acquisition.size)))
     assert output.shape == (1, 1 if system == "probe-gru" else 3, *acquisition.size)
     assert output.isfinite().all()
+
+
+def test_heads_split_the_same_attention_weights():
+    patterns, networks = Acquisition.named("natural", 32, 64), []
+    for heads in (1, 8):
+        torch.manual_seed(0)
+        recipe = make_recipe("x", system="stsf", width=1 / 8, heads=heads)
+        networks.append(network_for(recipe, patterns, 2).eval())
+    assert networks[0].parameter_count() == networks[1].parameter_count()
+    readings = torch.rand(2, 64)
+    assert not torch.allclose(networks[0].infer(readings), networks[1].infer(readings))
