@@ -73,12 +73,13 @@ def _stopping_rule(trainer: Trainer, classes: int, fewest: int, scenes: int) -> 
 
     def looks(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert split.masks is not None
+        shown, truth = split.scenes(chunk), split.masks[chunk]
         masks, agreements, confusions = [], [], []
         for count in counts:
-            whole_masks = trainer.respond(split.scenes(chunk), partial(first, count))
+            whole_masks = trainer.respond(shown, partial(first, count))
             masks.append(thinned(whole_masks))
             agreements.append(agreement(masks, classes))
-            confusions.append(confusion_matrices(split.masks[chunk], whole_masks, classes))
+            confusions.append(confusion_matrices(truth, whole_masks, classes))
         return np.stack(agreements), np.stack(confusions)
 
     chosen = split.sample(scenes)
