@@ -23,7 +23,7 @@ def study(
     name: Annotated[str | None, Argument(metavar="NAME", help="See --list.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Gets report.html.")] = None,
     data: Annotated[str | None, Option(help="A benchmark or your own folder; see --list.")] = None,
-    scale: Annotated[str, Option(help="smoke, cpu or paper.")] = "cpu",
+    scale: Annotated[str, Option(help="smoke, cpu, night or paper.")] = "cpu",
     seeds: Annotated[int | None, Option(min=1, help="How many; by default the scale's.")] = None,
     group: Annotated[str | None, Option(metavar="REGEX", help="As for train.")] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda or mps.")] = "auto",

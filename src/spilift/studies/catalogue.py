@@ -28,6 +28,19 @@ def _with(arm: Arm, label: str | None = None, **settings: object) -> Arm:
 
 _STUDIES = (
     Study(
+        "headlines",
+        "The paper's three main claims, and Fig. 7's failures, from four trainings",
+        [STSF, TA_HSI, SPIFS, _with(TA_HSI, "TA-HSI, trained at 20 dB", train_snr=(20, 20))],
+        [
+            Chart("No noise"),
+            Chart("20 dB", at=_AT_20_DB),
+            Chart("Imprinting", "self_similarity"),
+            Chart("Failures at 20 dB", "failure_rate", at=_AT_20_DB),
+        ],
+        measure="failures",
+        conditions=[{}, *_SNRS],
+    ),
+    Study(
         "comparison",
         "Fig. 3 and the clean reconstruct-then-segment baselines, with compact",
         [

@@ -57,9 +57,9 @@ def run_study(
     study, folder = find_study(name), Path(out).resolve()
     if scale not in SCALES:
         raise SpiliftError(f"Unknown scale '{scale}'. Use one of: {', '.join(SCALES)}.")
-    sized = replace(SCALES[scale], seeds=seeds or SCALES[scale].seeds)
     real = _real_captures(name, captures, truth, profile or Profile())
     data = str(data or study.data)
+    sized = replace(SCALES[scale].on(data), seeds=seeds or SCALES[scale].seeds)
     sized = scale_of_folder(folder, name, sized, data)
     jobs = plan_jobs(study, sized, data, folder, group=group, device=device, captures=real)
     with claimed(folder, name, sized, data):

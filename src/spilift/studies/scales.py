@@ -1,7 +1,7 @@
 """How large a study's runs are."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from spilift.system_names import PROBES
@@ -20,6 +20,18 @@ class Scale:
     """In each of the nine epochs of the gradient measurement."""
     by_family: Mapping[str, Settings] = field(default_factory=dict)
     """What replaces the defaults of `compact`, `stsf`, the probes and the full-frame decoders."""
+    shortened: Settings = field(default_factory=dict)
+    """The budget of the paper's systems on all data but WBC, whose own recipe is short."""
+
+    def on(self, data: str) -> "Scale":
+        """The scale with the settings that hold for this dataset."""
+        if data == "wbc":
+            return self
+        by_family = {
+            family: settings if family == "compact" else {**settings, **self.shortened}
+            for family, settings in self.by_family.items()
+        }
+        return replace(self, by_family=by_family)
 
     def settings(self, system: str) -> Settings:
         family = "probe" if system in PROBES else system
@@ -60,6 +72,22 @@ SCALES = {
                 "probe": _CPU | _CPU_PROBE,
                 "full frame": _CPU | _CPU_FULL_FRAME,
             },
+        ),
+        Scale(
+            "night",
+            "STSF at full size, and the other systems of the paper at a quarter of their width. "
+            "All train on the paper's schedule for WBC, and for as many steps on other data.",
+            seeds=1,
+            noise_seeds=3,
+            test_scenes=None,
+            gradient_steps=40,
+            by_family={
+                "compact": {"steps": 10000},
+                "stsf": {},
+                "probe": {"width": 1 / 4},
+                "full frame": {"width": 1 / 4, "learning_rate": 1e-3},
+            },
+            shortened={"steps": 6840, "batch": 6, "validation_scenes": 256},
         ),
         Scale(
             "paper",
