@@ -11,13 +11,12 @@ from PIL import Image
 
 from spilift.datasets.dataset import BINARY, Dataset, Split
 from spilift.datasets.downloads import IDX_FILES, WBC_IMAGES, locate
+from spilift.datasets.framing import Framing
 from spilift.datasets.images import (
     SUFFIXES,
     decode_pairs,
     open_image,
     read_scene,
-    resize_mask,
-    resize_scene,
 )
 from spilift.errors import SpiliftError
 
@@ -35,7 +34,7 @@ def _read_idx(path: Path, count: int) -> np.ndarray:
         ) from error
 
 
-def load_idx(name: str, side: int, whole: bool = False) -> Dataset:
+def load_idx(name: str, framing: Framing, whole: bool = False) -> Dataset:
     """MNIST or Fashion-MNIST: 5000/1000/2000 scenes with masks, or `whole` without, for Table I.
 
     The paper selects Table I's epochs on the test images. We hold out 1,000 training images.
@@ -48,14 +47,14 @@ def load_idx(name: str, side: int, whole: bool = False) -> Dataset:
 
     def split(images: np.ndarray, first: int, last: int, count: int) -> Split:
         indices = np.linspace(first, last, count).round().astype(int)
-        scenes = np.empty((count, side, side), np.uint8)
+        scenes = np.empty((count, *framing.size), np.uint8)
         for scene, image in zip(scenes, images[indices], strict=True):
-            scene[:] = resize_scene(Image.fromarray(image), side)
+            scene[:] = framing.scene(Image.fromarray(image))
         names = tuple(map(str, indices))
         if whole:
             return Split(names, scenes)
         lit = (images[indices] > 0).astype(np.uint8)
-        return Split(names, scenes, np.stack([resize_mask(mask, side) for mask in lit]))
+        return Split(names, scenes, np.stack([framing.mask(mask) for mask in lit]))
 
     if whole:
         train, val = split(training, 0, 58999, 59000), split(training, 59000, 59999, 1000)
@@ -67,20 +66,20 @@ def load_idx(name: str, side: int, whole: bool = False) -> Dataset:
 def _read_split(
     folder: Path,
     pairs: Sequence[tuple[Path, Path]],
-    side: int,
+    framing: Framing,
     label: Callable[[np.ndarray], np.ndarray],
     grey: str = "luma",
 ) -> Split:
     def decode(pair: tuple[Path, Path]) -> tuple[np.ndarray, np.ndarray]:
-        levels = resize_mask(np.asarray(open_image(pair[1]).convert("L")), side)
-        return read_scene(pair[0], side, grey), label(levels).astype(np.uint8)
+        levels = framing.mask(np.asarray(open_image(pair[1]).convert("L")))
+        return read_scene(pair[0], framing.size, grey, framing.fit), label(levels).astype(np.uint8)
 
-    images, masks = decode_pairs(decode, pairs, side)
+    images, masks = decode_pairs(decode, pairs, framing.size)
     names = tuple(image.relative_to(folder).as_posix() for image, _ in pairs)
     return Split(names, images, np.stack(masks))
 
 
-def load_wbc(side: int) -> Dataset:
+def load_wbc(framing: Framing, grey: str) -> Dataset:
     folder = locate("wbc")
     numbers = sorted(range(len(WBC_IMAGES)), key=str)
     random.Random(_SHUFFLE_SEED).shuffle(numbers)
@@ -89,13 +88,13 @@ def load_wbc(side: int) -> Dataset:
         # The paper copies both sources into one folder, where a later file replaces its namesake.
         survivors = {Path(WBC_IMAGES[number]).name: folder / WBC_IMAGES[number] for number in drawn}
         pairs = [(image, image.with_suffix(".png")) for _, image in sorted(survivors.items())]
-        return _read_split(folder, pairs, side, lambda mask: np.digitize(mask, (65, 192)), "clahe")
+        return _read_split(folder, pairs, framing, lambda mask: np.digitize(mask, (65, 192)), grey)
 
     train, val, test = split(numbers[120:]), split(numbers[60:120]), split(numbers[:60])
-    return Dataset("wbc", train, val, test, ("background", "cytoplasm", "nucleus"), "clahe")
+    return Dataset("wbc", train, val, test, ("background", "cytoplasm", "nucleus"), grey)
 
 
-def load_carvana(side: int) -> Dataset:
+def load_carvana(framing: Framing) -> Dataset:
     folder = locate("carvana")
     masks = {path.stem: path for path in folder.glob("train_masks/*")}
     vehicles: dict[str, list[tuple[Path, Path]]] = {}
@@ -114,7 +113,7 @@ def load_carvana(side: int) -> Dataset:
         while len(pairs) < tenth:
             pairs += vehicles[queue.pop(0)]
     test, val, train = (
-        _read_split(folder, sorted(pairs), side, lambda mask: mask > 127)
+        _read_split(folder, sorted(pairs), framing, lambda mask: mask > 127)
         for pairs in (*held_out, [pair for vehicle in queue for pair in vehicles[vehicle]])
     )
     return Dataset("carvana", train, val, test, BINARY)

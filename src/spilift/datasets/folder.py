@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from spilift.datasets.dataset import SPLITS, Dataset, Split
+from spilift.datasets.framing import Framing
 from spilift.datasets.images import (
     SUFFIXES,
     decode_all,
@@ -17,10 +18,12 @@ from spilift.datasets.images import (
     open_image,
     read_scene,
     scene_of,
+    shape_in_header,
     stack_scenes,
 )
 from spilift.datasets.masks import RawMask, label_masks, raw_mask
 from spilift.errors import SpiliftError
+from spilift.optics.sizes import Size
 
 HELD_OUT_SHARE = 0.15
 _SPLIT_FOLDERS = {
@@ -33,7 +36,7 @@ _NOT_PICTURES = frozenset({".txt", ".md", ".csv", ".json", ".xml", ".ini", ".db"
 Pair = tuple[Path, Path]
 
 
-def load_folder(root: Path, side: int, seed: int, group: str | None) -> Dataset:
+def load_folder(root: Path, framing: Framing, seed: int, group: str | None) -> Dataset:
     given = _given_splits(root)
     if given:
         splits = {name: _pairs(*folders) for name, folders in given.items()}
@@ -51,11 +54,12 @@ def load_folder(root: Path, side: int, seed: int, group: str | None) -> Dataset:
                 f"{pair[0]} is {image.width}x{image.height} but its mask is "
                 f"{mask.width}x{mask.height}. They must show the same view."
             )
-        return scene_of(image, pair[0], side), raw_mask(mask, pair[1], side)
+        scene = scene_of(image, pair[0], framing.size, fit=framing.fit)
+        return scene, raw_mask(mask, pair[1], framing.inner((image.height, image.width)))
 
     pairs = [pair for name in SPLITS for pair in splits[name]]
-    images, raw_masks = decode_pairs(decode, pairs, side)
-    masks, classes = label_masks(raw_masks, side)
+    images, raw_masks = decode_pairs(decode, pairs, framing.size)
+    masks, classes = label_masks(raw_masks, framing)
     parts, start = [], 0
     for name in SPLITS:
         part = slice(start, start := start + len(splits[name]))
@@ -64,7 +68,7 @@ def load_folder(root: Path, side: int, seed: int, group: str | None) -> Dataset:
     return Dataset(str(root), parts[0], parts[1], parts[2], classes)
 
 
-def load_image_folder(root: Path, side: int, seed: int) -> Dataset:
+def load_image_folder(root: Path, framing: Framing, seed: int) -> Dataset:
     """Images without masks, split as the paper splits CelebA: sorted, shuffled, a tenth to test."""
     files = _pictures(_child(root, "images") or root)
     if len(files) < 3:
@@ -73,10 +77,20 @@ def load_image_folder(root: Path, side: int, seed: int) -> Dataset:
     test_from = int(0.9 * len(files))
     val_from = test_from - min(1000, max(1, test_from // 10))
     names = tuple(path.relative_to(root).as_posix() for path in files)
-    images = stack_scenes(decode_all(lambda path: read_scene(path, side), files), len(files), side)
+    scenes = decode_all(lambda path: read_scene(path, framing.size, fit=framing.fit), files)
+    images = stack_scenes(scenes, len(files), framing.size)
     parts = slice(val_from), slice(val_from, test_from), slice(test_from, None)
     train, val, test = (Split(names[part], images[part]) for part in parts)
     return Dataset(str(root), train, val, test)
+
+
+def scene_shapes(root: Path) -> list[Size]:
+    """Rows and columns of the folder's scenes, from their headers."""
+    folders = [images for images, _ in _given_splits(root).values()]
+    files = [
+        path for folder in folders or [_child(root, "images") or root] for path in _pictures(folder)
+    ]
+    return list(filter(None, map(shape_in_header, files)))
 
 
 def _child(folder: Path | None, *names: str) -> Path | None:

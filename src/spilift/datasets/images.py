@@ -9,12 +9,16 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from spilift.datasets.framing import Fit, Framing
+from spilift.datasets.framing import resize_mask as resize_mask
 from spilift.errors import SpiliftError, import_extra
+from spilift.optics.sizes import Size, SizeLike
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF")
 SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif"})
+_QUARTER_TURNS = (5, 6, 7, 8)
 _FILES_AT_ONCE = 256
 _TO_16_BITS = np.uint16(257)
 
@@ -46,6 +50,19 @@ def open_image(path: Path, content: bytes | None = None) -> Image.Image:
         raise SpiliftError(f"Cannot read the image {path}: {reason}.") from error
 
 
+def shape_in_header(path: Path) -> Size | None:
+    """Rows and columns as a viewer shows them, without decoding. None for an unreadable file."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            # Pillow has already turned a TIFF's size, and would decode a PNG to seek its EXIF.
+            has_exif = image.format != "TIFF" and "exif" in image.info
+            if has_exif and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
+                return image.width, image.height
+            return image.height, image.width
+    except Exception:  # Loading the file names what is wrong with it.
+        return None
+
+
 def on_black(image: Image.Image) -> Image.Image:
     """Transparent pixels give no light, whatever colour is stored under them."""
     if not image.has_transparency_data:
@@ -57,49 +74,44 @@ def is_deep(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
 
-def resize_scene(image: Image.Image, side: int) -> np.ndarray:
-    return np.asarray(image.resize((side, side), Image.Resampling.LANCZOS))
-
-
-def resize_mask(mask: np.ndarray, side: int) -> np.ndarray:
-    return np.asarray(Image.fromarray(mask).resize((side, side), Image.Resampling.NEAREST))
-
-
-def read_scene(path: Path, side: int, grey: str = "luma") -> np.ndarray:
-    """(side, side) grey levels: uint8, or uint16 with its peak at 65535 for a deeper file.
+def read_scene(path: Path, size: SizeLike, grey: str = "luma", fit: Fit = "stretch") -> np.ndarray:
+    """(H, W) grey levels: uint8, or uint16 with its peak at 65535 for a deeper file.
 
     Colour becomes grey by `luma`, or by `clahe`: WBC's equalised Lab lightness.
     """
-    return scene_of(open_image(path), path, side, grey)
+    return scene_of(open_image(path), path, size, grey, fit)
 
 
-def scene_of(image: Image.Image, path: Path, side: int, grey: str = "luma") -> np.ndarray:
+def scene_of(
+    image: Image.Image, path: Path, size: SizeLike, grey: str = "luma", fit: Fit = "stretch"
+) -> np.ndarray:
+    framing = Framing.of(size, fit)
     if image.info["deep_colour"]:
         # Pillow keeps only the top byte of 16-bit colour: four bits of a 12-bit camera.
         cv2 = import_extra("cv2", "train", "Reading 16-bit colour")
         pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH)
-        return _deep_scene(pixels, path, side)
+        return _deep_scene(pixels, path, framing)
     if is_deep(image):
-        return _deep_scene(np.asarray(image), path, side)
+        return _deep_scene(np.asarray(image), path, framing)
     if grey == "clahe" and image.mode != "L":
         cv2 = import_extra("cv2", "train", "Preparing colour images as for WBC")
         lightness = cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2LAB)[..., 0]
         image = Image.fromarray(cv2.createCLAHE(2.0, (8, 8)).apply(lightness))
-    return resize_scene(on_black(image).convert("L"), side)
+    return framing.scene(on_black(image).convert("L"))
 
 
-def _deep_scene(pixels: np.ndarray, path: Path, side: int) -> np.ndarray:
+def _deep_scene(pixels: np.ndarray, path: Path, framing: Framing) -> np.ndarray:
     if not np.isfinite(pixels).all():
         raise SpiliftError(f"{path} holds NaN or infinite pixels. Replace them with numbers.")
     # A file does not say how many of its bits the camera filled, and models ignore gain.
     scaled = pixels.astype(np.float32) / (float(pixels.max()) if pixels.max() > 0 else 1.0)
-    resized = resize_scene(Image.fromarray(scaled), side)
+    resized = framing.scene(Image.fromarray(scaled))
     return np.asarray((resized.clip(0, 1) * 65535).round(), np.uint16)
 
 
-def stack_scenes(scenes: Iterable[np.ndarray], count: int, side: int) -> np.ndarray:
+def stack_scenes(scenes: Iterable[np.ndarray], count: int, size: Size) -> np.ndarray:
     """Filled as the scenes come, so that they are never held twice."""
-    stack: np.ndarray = np.empty((count, side, side), np.uint8)
+    stack: np.ndarray = np.empty((count, *size), np.uint8)
     for index, scene in enumerate(scenes):
         if scene.itemsize > stack.itemsize:
             shallow, stack = stack[:index], np.empty(stack.shape, np.uint16)
@@ -130,7 +142,7 @@ def decode_all(decode: Callable[[Item], Decoded], items: Sequence[Item]) -> Iter
 
 
 def decode_pairs(
-    decode: Callable[[Item], tuple[np.ndarray, Decoded]], items: Sequence[Item], side: int
+    decode: Callable[[Item], tuple[np.ndarray, Decoded]], items: Sequence[Item], size: Size
 ) -> tuple[np.ndarray, list[Decoded]]:
     """The stacked scenes, and what came with each."""
     others: list[Decoded] = []
@@ -140,7 +152,7 @@ def decode_pairs(
             others.append(other)
             yield scene
 
-    return stack_scenes(scenes(), len(items), side), others
+    return stack_scenes(scenes(), len(items), size), others
 
 
 def listing(items: Sequence[object], separator: str = ", ", most: int = 20) -> str:

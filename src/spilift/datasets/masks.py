@@ -13,8 +13,10 @@ import numpy as np
 from PIL import Image
 
 from spilift.datasets.dataset import BINARY
-from spilift.datasets.images import is_deep, listing, on_black, resize_mask
+from spilift.datasets.framing import Framing
+from spilift.datasets.images import is_deep, listing, on_black
 from spilift.errors import SpiliftError
+from spilift.optics.sizes import Size
 
 MAX_CLASSES = 32
 _MAX_THIN_CLASSES = 8
@@ -29,6 +31,7 @@ _BLACK: Colour = (0, 0, 0)
 class RawMask:
     path: Path
     shape: tuple[int, int]
+    inner: Size
     runs: np.ndarray
     """Positions in `colours` of each run of equal pixels, row by row."""
     lengths: np.ndarray
@@ -39,11 +42,11 @@ class RawMask:
     lossy: bool
 
 
-def raw_mask(image: Image.Image, path: Path, side: int) -> RawMask:
+def raw_mask(image: Image.Image, path: Path, inner: Size) -> RawMask:
     lossy = image.format in ("JPEG", "MPO")
     # Enlarging waits until the ids are known: it would turn soft edges into patches.
     image = image.resize(
-        (min(image.width, side), min(image.height, side)), Image.Resampling.NEAREST
+        (min(image.width, inner[1]), min(image.height, inner[0])), Image.Resampling.NEAREST
     )
     if is_deep(image):
         codes = np.asarray(image)
@@ -69,24 +72,24 @@ def raw_mask(image: Image.Image, path: Path, side: int) -> RawMask:
     palette = {}
     if image.mode == "P":
         palette = dict(zip(colours, np.asarray(image).ravel()[starts[first]].tolist(), strict=True))
-    return RawMask(path, codes.shape, runs, lengths, colours, solid, palette, lossy)
+    return RawMask(path, codes.shape, inner, runs, lengths, colours, solid, palette, lossy)
 
 
 def _narrowed(counts: np.ndarray) -> np.ndarray:
     return counts.astype(np.min_scalar_type(counts.max()))
 
 
-def label_masks(masks: Sequence[RawMask], side: int) -> tuple[np.ndarray, tuple[str, ...]]:
-    """(n, side, side) class ids, and the name of each class."""
+def label_masks(masks: Sequence[RawMask], framing: Framing) -> tuple[np.ndarray, tuple[str, ...]]:
+    """(n, H, W) class ids, and the name of each class."""
     aliases = _binary_aliases(masks)
     classes = _in_id_order([c for c in _class_colours(masks) if c not in aliases], masks)
     anchors = np.array(classes, np.int64)
-    labelled = np.empty((len(masks), side, side), np.uint8)
+    labelled = np.empty((len(masks), *framing.size), np.uint8)
     for ids, mask in zip(labelled, masks, strict=True):
         colours = np.array([aliases.get(colour, colour) for colour in mask.colours], np.int64)
         nearest = ((colours[:, None] - anchors) ** 2).sum(axis=2).argmin(axis=1)
         pixels = nearest.astype(np.uint8)[mask.runs].repeat(mask.lengths)
-        ids[:] = resize_mask(pixels.reshape(mask.shape), side)
+        ids[:] = framing.mask(pixels.reshape(mask.shape), mask.inner)
     names = BINARY if len(classes) == 2 else (BINARY[0], *map(_name, classes[1:]))
     return labelled, names
 
