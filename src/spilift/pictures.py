@@ -1,6 +1,7 @@
 """Pictures for people: masks as palette PNGs, and figures."""
 
 import colorsys
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image, ImageOps
 
-from spilift.files import atomic
+from spilift.files import Outputs, atomic
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,20 +32,31 @@ def as_picture(output: np.ndarray) -> Image.Image:
     return picture
 
 
+def png_bytes(output: np.ndarray) -> bytes:
+    """The PNG file of `as_picture(output)`."""
+    as_picture(output).save(content := io.BytesIO(), "PNG", compress_level=3)
+    return content.getvalue()
+
+
 def save_png(path: Path, output: np.ndarray) -> None:
     with atomic(path, durable=False) as scratch:
-        as_picture(output).save(scratch, "PNG", compress_level=3)
+        scratch.write_bytes(png_bytes(output))
 
 
 @contextmanager
-def figure(path: Path, width: float, height: float) -> Iterator["Figure"]:
-    """A figure of this size in inches, saved on leaving."""
+def figure(
+    path: Path, width: float, height: float, outputs: Outputs | None = None, kind: str = "figure"
+) -> Iterator["Figure"]:
+    """A figure of this size in inches, saved as a PNG on leaving.
+
+    Give `outputs` for a path that a user chose.
+    """
     # Imported late: it takes longer than a whole `spilift predict`.
     from matplotlib.figure import Figure
 
     drawn = Figure((width, height), dpi=110, layout="constrained")
-    yield drawn
-    with atomic(path) as scratch:
+    with outputs.replacing(path, kind) if outputs else atomic(path) as scratch:
+        yield drawn
         drawn.savefig(scratch, format="png")
 
 
