@@ -10,6 +10,10 @@ import typer
 BAD_INPUT = 2
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Overwrite = Annotated[
+    bool,
+    typer.Option("--overwrite", help="Replace files that spilift did not write, and recordings."),
+]
 ModelName = Annotated[
     str,
     typer.Argument(metavar="MODEL", help="digits, cells, shapes, a run folder or an .onnx file."),
