@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from spilift.captures.formats import binary
-from spilift.captures.formats.contents import MAX_FILE_BYTES, Contents
+from spilift.captures.formats.contents import MAX_FILE_BYTES, Contents, matching_names
 from spilift.captures.formats.text import read_table
 from spilift.errors import SpiliftError
 
@@ -56,4 +56,4 @@ def read_contents(
         raise SpiliftError(f"It cannot be read as {kind}: {reason}. Save it again.") from error
 
 
-__all__ = ["Contents", "read_contents"]
+__all__ = ["Contents", "matching_names", "read_contents"]
