@@ -28,6 +28,8 @@ _SLACK = 4.0
 """Pixels by which an object may miss touching the place where it was expected."""
 _FIRST_SLACK = 16.0
 """The same on its second sighting, when its velocity is still unknown."""
+_EDGE_ERROR = 2.0
+"""Pixels by which a box may be off. Obeying it more closely makes slow objects rebound."""
 _SPECK = 0.25
 """Below this share of a track's area, a region is noise beside the one that covers the track."""
 _NO_MATCH = 1e6
@@ -55,6 +57,7 @@ class _Track:
     def see(self, found: SceneObject, time: float) -> None:
         self.move(_centre(found), time)
         self.area, self.last_seen = found.area, time
+        self.extent = _box(found) - [[found.x], [found.y]]
         self.sightings += 1
 
 
@@ -132,12 +135,26 @@ def _centre(found: SceneObject) -> complex:
     return complex(found.x, found.y)
 
 
+def _box(found: SceneObject) -> np.ndarray:
+    return np.array([[found.left, found.right], [found.top, found.bottom]])
+
+
 def _carry(tracks: Sequence[_Track], region: SceneObject, time: float) -> None:
-    """Move tracks on within one region, whose centroid tells only how they moved together."""
-    places = [track.expected(time) for track in tracks]
-    shift = _centre(region) - complex(np.average(places, weights=[t.area for t in tracks]))
-    for track, place in zip(tracks, places, strict=True):
-        track.move(place + shift, time)
+    """Move tracks on within one region, whose centroid tells only how they moved together.
+
+    Its box tells more, should one of them turn: none sticks out, and each side is touched by one.
+    """
+    expected = np.array([track.expected(time) for track in tracks])
+    expected += _centre(region) - np.average(expected, weights=[track.area for track in tracks])
+    x, y = places = np.stack([expected.real, expected.imag])
+    extents = np.stack([track.extent for track in tracks], axis=-1)
+    for along, (low, high), (before, after) in zip(places, _box(region), extents, strict=True):
+        first, last = np.argmin(along + before), np.argmax(along + after)
+        along[first] = min(along[first], low - before[first] + _EDGE_ERROR)
+        along[last] = max(along[last], high - after[last] - _EDGE_ERROR)
+        along.clip(low - before - _EDGE_ERROR, high - after + _EDGE_ERROR, out=along)
+    for track, place in zip(tracks, x + 1j * y, strict=True):
+        track.move(complex(place), time)
 
 
 def _costs(
