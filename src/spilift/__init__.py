@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from spilift.bench import export_frames, open_bench
     from spilift.captures import Profile, inspect_capture, read_capture, save_capture
     from spilift.live import Feed
-    from spilift.optics import Acquisition, Faults
+    from spilift.optics import Acquisition, Faults, simulate
     from spilift.runtime import Model, load
-    from spilift.runtime.evaluation import evaluate, simulate
+    from spilift.runtime.evaluation import evaluate
     from spilift.runtime.segmenting import segment_file
     from spilift.studies.advice import recommend
     from spilift.studies.runner import run_study
@@ -60,7 +60,7 @@ _HOMES = {
     "recommend": "studies.advice",
     "save_capture": "captures",
     "segment_file": "runtime.segmenting",
-    "simulate": "runtime.evaluation",
+    "simulate": "optics",
 }
 _NEED_TORCH = {"run_study": "studies.runner", "train": "training"}
 

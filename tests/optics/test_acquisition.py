@@ -60,20 +60,20 @@ def test_records_round_trip_and_the_value_is_immutable(acquisition):
     np.testing.assert_array_equal(restored.matrix(), acquisition.matrix())
     assert restored == acquisition != acquisition.take(slice(None, None, -1))
     with pytest.raises(AttributeError):
-        acquisition.side = 3
+        acquisition.order = "other"
 
 
 @pytest.mark.parametrize(
     ("build", "message"),
     [
         (lambda: Acquisition.named("spiral"), "Unknown order"),
-        (lambda: Acquisition.named("radial", 100), "size of 100"),
+        (lambda: Acquisition.named("radial", 1000), "size of 1000"),
         (lambda: Acquisition.named("radial", 32, 1025), "from 1 to 1024"),
         (lambda: Acquisition.from_rows([0, 1, 1], 32), "twice"),
         (lambda: Acquisition.from_rows([0, 1024], 32), "Count from 0"),
         (lambda: Acquisition.from_rows([0.5], 32), "whole numbers"),
-        (lambda: Acquisition.from_patterns(RNG.random((3, 32, 32))), "two levels"),
-        (lambda: Acquisition.from_patterns(np.ones((3, 32, 16))), "shape"),
+        (lambda: Acquisition.from_patterns(np.full((3, 32, 32), np.nan)), "NaN"),
+        (lambda: Acquisition.from_patterns(np.ones((3, 200))), "shape"),
         (lambda: Acquisition.named("radial", 32).measure(np.ones((64, 64))), "Resize"),
     ],
 )

@@ -6,6 +6,7 @@ from support import frame_levels, scene
 
 import spilift
 from spilift import Acquisition, Faults, SpiliftError
+from spilift.optics import Detector
 from spilift.optics.faults import ORDINARY
 
 PATTERNS, IMAGE = Acquisition.named("radial", 64, 100), scene(1, 64)
@@ -33,7 +34,7 @@ def rng():
     ids=lambda value: ",".join(k for k, v in getattr(value, "__dict__", {}).items() if v),
 )
 def test_each_detector_fault_is_as_documented(faults, expected):
-    levels = faults.frame_levels(PATTERNS.measure(IMAGE[None]), IMAGE.sum()[None], PATTERNS.is_ac)
+    levels = Detector(faults=faults).frame_levels(PATTERNS, IMAGE[None], rng())
     np.testing.assert_allclose(levels[0] / IMAGE.sum(), expected, atol=1e-9)
 
 
@@ -61,8 +62,7 @@ def test_drawn_faults_act_alike_on_numpy_and_torch_and_spare_a_blank_scene():
     faults = ORDINARY.scaled(2).draw(3, rng())
 
     def read(scenes):
-        seen = faults.on_scenes(scenes, rng())
-        return faults.on_readings(PATTERNS.measure(seen), seen.sum((1, 2)), PATTERNS.is_ac)
+        return Detector(faults=faults).read(PATTERNS, scenes, rng())
 
     assert np.isfinite(read(scenes)).all()
     np.testing.assert_allclose(read(torch.from_numpy(scenes)), read(scenes), atol=1e-8)
@@ -91,3 +91,19 @@ def test_a_large_batch_meets_the_same_optics_in_parts(monkeypatch):
     whole = benches.on_scenes(scenes, np.random.default_rng(2))
     monkeypatch.setattr("spilift.optics.faults._PIXELS_AT_ONCE", 3 * 32**2)
     np.testing.assert_allclose(benches.on_scenes(scenes, np.random.default_rng(2)), whole)
+
+
+def test_flicker_is_one_sine_of_the_stated_depth():
+    levels = Detector(faults=Faults(flicker=0.2)).frame_levels(PATTERNS, IMAGE[None], rng())[0]
+    lamp = levels[2:] / (IMAGE.sum() * PERFECT[2:]) - 1
+    assert np.abs(lamp).max() == pytest.approx(0.2, abs=0.005)
+    assert np.ptp((lamp[2:] + lamp[:-2]) / lamp[1:-1]) < 1e-6
+
+
+def test_ac_coupling_takes_away_the_mean_and_droops():
+    levels = Detector(faults=Faults(coupling=0.1)).frame_levels(PATTERNS, IMAGE[None], rng())[0]
+    held, expected = PERFECT.mean(), []
+    for level in PERFECT:
+        expected.append(level - held)
+        held += 0.1 * (level - held)
+    np.testing.assert_allclose(levels / IMAGE.sum(), expected, atol=1e-9)

@@ -4,10 +4,11 @@ import torch
 from support import scene
 
 from spilift import Acquisition, SpiliftError
-from spilift.optics import add_gaussian_noise, add_shot_noise
+from spilift.optics import Detector, add_gaussian_noise
 
 ACQUISITION = Acquisition.named("radial", 128, 512)
-CLEAN = np.tile(ACQUISITION.measure(scene()), (400, 1))
+SCENES = np.tile(scene(), (400, 1, 1))
+CLEAN = ACQUISITION.measure(SCENES)
 
 
 def rng():
@@ -38,7 +39,7 @@ def test_torch_gets_the_same_noise_and_infinity_adds_none():
 @pytest.mark.parametrize("convert", [np.asarray, torch.tensor])
 def test_shot_noise_has_the_skellam_mean_and_variance(convert):
     total, photons = CLEAN[0, 0], 100
-    noisy = np.asarray(add_shot_noise(convert(CLEAN), convert(CLEAN[:, 0]), photons, rng()))
+    noisy = np.asarray(Detector(photons=photons).read(ACQUISITION, convert(SCENES), rng()))
     in_photons = (noisy - CLEAN) * photons / total
     assert in_photons.var() == pytest.approx(photons, rel=0.02)
     assert in_photons.mean() == pytest.approx(0, abs=0.1)
@@ -50,4 +51,4 @@ def test_unusable_levels_are_refused():
     with pytest.raises(SpiliftError, match="SNR"):
         add_gaussian_noise(CLEAN, np.nan, ACQUISITION.is_ac, rng())
     with pytest.raises(SpiliftError, match="Photons"):
-        add_shot_noise(CLEAN, CLEAN[:, 0], 0, rng())
+        Detector(photons=0).read(ACQUISITION, SCENES, rng())

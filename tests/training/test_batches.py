@@ -7,6 +7,7 @@ from spilift import Acquisition
 from spilift.datasets import Split, load_dataset
 from spilift.networks.fronts import Reconstruction
 from spilift.optics import back_project
+from spilift.optics.patterns import Pixels
 from spilift.training import make_recipe
 from spilift.training.augmentation import AffineAugmentation, paper_augmentation
 from spilift.training.batches import Batches
@@ -65,7 +66,7 @@ def test_subsets_cover_whole_sets_short_prefixes_and_gaps():
 @pytest.mark.parametrize("order", ["radial", "natural", "grid"])
 def test_large_scenes_give_their_own_readings_however_they_are_worked_on(folder, order):
     signs = np.random.default_rng(0).choice([-1, 1], (64, 64, 64))
-    grid = Acquisition.from_grid(signs, 256, order)
+    grid = Acquisition(Pixels((256, 256), signs.astype(np.int8)), order)
     patterns = grid if order == "grid" else Acquisition.named(order, 256, 64)
     plain = {"augmentation": "none", "faults": 0, "subsets": False, "train_snr": None}
     recipe = make_recipe(str(folder), size=256, batch=16, **plain)

@@ -1,6 +1,5 @@
 """Giving a model its own patterns out of a capture: by what they are, and not by position."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +9,10 @@ from spilift.captures.patterns import resolve_patterns
 from spilift.captures.profile import Profile
 from spilift.errors import SpiliftError
 from spilift.optics import FIXED_ORDERS, Acquisition
-from spilift.optics.acquisition import SIDES
-from spilift.optics.hadamard import rows_of, sequencies_of
+from spilift.optics.patterns import Hadamard
+from spilift.optics.patterns.base import oriented as oriented
+from spilift.optics.patterns.base import oriented_size
+from spilift.optics.sizes import LARGEST
 
 
 def identify(capture: Capture, expected: Acquisition, profile: Profile) -> Acquisition:
@@ -29,38 +30,30 @@ def identify(capture: Capture, expected: Acquisition, profile: Profile) -> Acqui
     return expected.first(count)
 
 
-def oriented(pictures: np.ndarray, steps: Iterable[str]) -> np.ndarray:
-    """(..., H, W) pictures after the steps of a profile's `orientation`."""
-    for step in steps:
-        flipped = np.flip(pictures, -2 if step == "vertical" else -1)
-        pictures = pictures.mT if step == "transpose" else flipped
-    return pictures
-
-
 def upright(capture: Capture, profile: Profile) -> Capture:
     """The capture of the scene transposed, then flipped, then turned counter-clockwise."""
     acquisition, steps = capture.patterns, profile.orientation
     if not steps:
         return capture
-    if acquisition.rows is None:
-        patterns = oriented(acquisition.coarse(acquisition.side), steps)
-        return replace(capture, acquisition=Acquisition.from_patterns(patterns))
-    (ky, kx), values = sequencies_of(acquisition.rows, acquisition.side), capture.values
+    patterns, values = acquisition.patterns, capture.values
+    if not isinstance(patterns, Hadamard):
+        return replace(capture, acquisition=replace(acquisition, patterns=patterns.oriented(steps)))
+    # Hadamard rows stay Hadamard rows, so that a model can know them as its own.
+    keys = patterns.keys
     for step in steps:
         if step == "transpose":
-            ky, kx = kx, ky
+            keys = keys[:, ::-1]
         else:
             # A Walsh function with an odd number of sign changes is negated by mirroring.
-            values = values * (-1) ** (ky if step == "vertical" else kx)
-    turned = replace(acquisition, rows=rows_of(ky, kx, acquisition.side))
+            values = values * (-1) ** keys[:, 0 if step == "vertical" else 1]
+    turned = replace(acquisition, patterns=Hadamard(oriented_size(patterns.size, steps), keys))
     return replace(capture, values=values, acquisition=turned)
 
 
 def _sequency_keys(acquisition: Acquisition) -> np.ndarray:
     """A pattern's 2-D sequency, which is the same at every size."""
-    assert acquisition.rows is not None
-    ky, kx = sequencies_of(acquisition.rows, acquisition.side)
-    return ky * SIDES[-1] + kx
+    assert isinstance(acquisition.patterns, Hadamard)
+    return acquisition.patterns.keys @ [LARGEST, 1]
 
 
 def _positions(held: Acquisition, wanted: Acquisition) -> np.ndarray:

@@ -12,7 +12,7 @@ from spilift.networks.layers import Residual, to_grid
 from spilift.networks.network import Blueprint, Calibrated
 from spilift.optics import Acquisition
 from spilift.optics.hadamard import hadamard_rows, sequencies_of, walsh_order
-from spilift.optics.transforms import Scatter
+from spilift.optics.patterns.transforms import SeparableTransform
 
 GRID = 32
 _RIDGE = 0.003
@@ -56,7 +56,9 @@ class BackProjectionLift(Calibrated):
         self.walsh = nn.Parameter(torch.tensor(coarse, dtype=torch.float32))
         self.gain = nn.Parameter(torch.ones(_VIEWS, count, count))
         self.register_buffer("emphasis", torch.ones(_VIEWS, count, count))
-        self.scatter = Scatter(ky, kx, (count, count))
+        self.scatter = SeparableTransform(
+            np.eye(count), np.eye(count), ky[None], kx[None], np.ones((1, len(ky)))
+        ).adjoint
         self.channels = _VIEWS * self.detail**2
 
     def calibrate(self, inputs: Tensor) -> None:

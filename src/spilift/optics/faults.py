@@ -7,7 +7,8 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from spilift.errors import SpiliftError
-from spilift.optics.arrays import Array, like
+from spilift.optics.acquisition import Acquisition
+from spilift.optics.arrays import Array, like, to_numpy
 
 Strength: TypeAlias = Any
 """One number, or (B,) numbers with one for each scene."""
@@ -15,6 +16,8 @@ Strength: TypeAlias = Any
 _PIXELS_AT_ONCE = 2**21
 _ADC_RANGE = 1.25
 """The converter's full scale, in all-on levels."""
+_FLICKER_FRAMES = (20, 230)
+"""The period of 100 Hz light, from a DMD at 2 kHz to one at its top rate."""
 _RANGES = {
     "blur": (0, 0.1),
     "shift": (-0.25, 0.25),
@@ -29,6 +32,8 @@ _RANGES = {
     "adc_step": (0, 0.1),
     "gain": (-0.99, 1e6),
     "dc_error": (-1, 10),
+    "flicker": (0, 1),
+    "coupling": (0, 0.5),
 }
 
 
@@ -51,6 +56,8 @@ class Faults:
     adc_step: Strength = 0.0
     gain: Strength = 0.0
     dc_error: Strength = 0.0
+    flicker: Strength = 0.0
+    coupling: Strength = 0.0
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -101,7 +108,7 @@ class Faults:
             return scenes
         angles = rng.uniform(0, 2 * np.pi, (2, len(scenes)))
         # Each scene needs several matrices of its own size, so a large batch goes in parts.
-        step = max(1, _PIXELS_AT_ONCE // scenes.shape[-1] ** 2)
+        step = max(1, _PIXELS_AT_ONCE // max(scenes.shape[-2:]) ** 2)
         parts = [slice(start, start + step) for start in range(0, len(scenes), step)]
         seen = [self._of(part)._through_optics(scenes[part], *angles[:, part]) for part in parts]
         return seen[0] if len(seen) == 1 else array_namespace(scenes).concat(seen)
@@ -114,14 +121,16 @@ class Faults:
         self, scenes: Array, shift_angle: np.ndarray, light_angle: np.ndarray
     ) -> Array:
         down, along = (
-            self._axis(scenes, self.shift * part(shift_angle), self.uneven * part(light_angle))
-            for part in (np.sin, np.cos)
+            self._axis(
+                scenes, side, self.shift * part(shift_angle), self.uneven * part(light_angle)
+            )
+            for side, part in zip(scenes.shape[-2:], (np.sin, np.cos), strict=True)
         )
         return down @ scenes @ along.mT
 
-    def _axis(self, scenes: Array, shift: np.ndarray, slope: np.ndarray) -> Array:
+    def _axis(self, scenes: Array, side: int, shift: np.ndarray, slope: np.ndarray) -> Array:
         """(B, side, side): blur, misalignment and light along one axis, as one matrix."""
-        xp, side = array_namespace(scenes), scenes.shape[-1]
+        xp = array_namespace(scenes)
         centred = (np.arange(side) + 0.5) / side - 0.5
         source = (centred - shift[:, None]) / (1 + _column(self.zoom))
         source = np.clip((source + 0.5) * side - 0.5, 0, side - 1)
@@ -133,35 +142,51 @@ class Faults:
         light = (1 + slope[:, None] * centred) * (1 - 2 * np.abs(_column(self.uneven)) * centred**2)
         return weights * (like(light[:, :, None], scenes) / xp.sum(weights, axis=-1, keepdims=True))
 
-    def frame_levels(self, readings: Array, totals: Array, is_ac: np.ndarray) -> Array:
-        """(B, 2M): what the detector reports for each pattern and then its complement.
-
-        `readings` (B, M) are the true pair differences, and `totals` (B,) the scenes' sums.
-        """
-        xp, frames = array_namespace(readings), 2 * readings.shape[-1]
+    def on_levels(
+        self, levels: Array, totals: Array, acquisition: Acquisition, rng: np.random.Generator
+    ) -> Array:
+        """What the detector reports for (B, frames) true levels, of scenes with (B,) sums."""
+        xp, frame = array_namespace(levels), np.arange(levels.shape[1])
 
         def each(strength: Strength) -> Array:
-            return like(_column(strength), readings)
+            return like(_column(strength), levels)
 
         all_on = xp.where(totals > 0, totals, xp.ones_like(totals))[:, None]
-        halves = xp.stack([totals[:, None] + readings, totals[:, None] - readings], axis=-1)
-        levels = xp.reshape(halves, (-1, frames)) / (2 * all_on)
-        levels = levels * (1 - each(self.drift) * like(np.linspace(0, 1, frames), readings))
+        lamp = 1 - _column(self.drift) * frame / max(1, frame[-1])
+        if np.any(self.flicker):
+            period, phase = rng.uniform(*_FLICKER_FRAMES, (len(levels), 1)), rng.random()
+            lamp = lamp * (1 + _column(self.flicker) * np.sin(2 * np.pi * (frame / period + phase)))
+        levels = levels * like(lamp, levels) / all_on
         before = xp.concat([xp.zeros_like(levels[:, :1]), levels[:, :-1]], axis=-1)
         levels = levels + each(self.lag) * (before - levels)
         levels = levels * (1 - each(self.nonlinearity) * levels)
         levels = xp.minimum(levels, each(np.where(self.saturation, 1 - self.saturation, np.inf)))
-        levels = levels * (1 + each(self.dc_error) * like(np.repeat(~is_ac, 2) * 1.0, readings))
-        is_positive = like(1.0 - np.arange(frames) % 2, readings)
-        levels = levels + each(self.offset) + each(self.imbalance) * is_positive
+        is_dc = ~acquisition.is_ac[acquisition.encoding.pattern_of_frame(acquisition.measurements)]
+        levels = levels * like(1 + _column(self.dc_error) * is_dc, levels)
+        is_first = frame % len(acquisition.encoding.mixing) == 0
+        levels = levels + like(_column(self.offset) + _column(self.imbalance) * is_first, levels)
+        if np.any(self.coupling):
+            levels = levels - like(_running_mean(to_numpy(levels), _column(self.coupling)), levels)
         step = each(np.maximum(_ADC_RANGE * self.adc_step, 1e-9))
         levels = xp.where(step > 2e-9, xp.round(levels / step) * step, levels)
         return levels * all_on * (1 + each(self.gain))
 
-    def on_readings(self, readings: Array, totals: Array, is_ac: np.ndarray) -> Array:
-        """The (B, M) pair differences of `frame_levels`, with nothing corrected."""
-        levels = self.frame_levels(readings, totals, is_ac)
-        return levels[:, ::2] - levels[:, 1::2]
+    def frame_levels(self, readings: Array, totals: Array, is_ac: np.ndarray) -> Array:
+        shown = Acquisition.from_rows(np.arange(len(is_ac)) + is_ac[0], 512)
+        levels = shown.encoding.levels(readings, totals)
+        return self.on_levels(levels, totals, shown, np.random.default_rng(0))
+
+
+def _running_mean(levels: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """What a coupling capacitor holds, once it has settled at the run's mean level."""
+    from scipy.signal import lfilter
+
+    held = np.zeros_like(levels)
+    for row, rate in enumerate(np.broadcast_to(rates[:, 0], len(levels))):
+        if rate:
+            mean = levels[row].mean()
+            held[row] = mean + lfilter([0, rate], [1, rate - 1], levels[row] - mean)
+    return held
 
 
 def _column(strength: Strength) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Detector noise on raw pair differences, for NumPy and torch alike.
+"""Detector noise, for NumPy and torch alike.
 
 Draws come from a NumPy generator, so a seed gives the same noise on every device.
 """
@@ -12,13 +12,11 @@ from spilift.optics.arrays import Array, like, to_numpy
 MAX_PHOTONS = 1e15
 
 
-def add_gaussian_noise(
-    readings: Array, snr_db: float | np.ndarray, reference: np.ndarray, rng: np.random.Generator
-) -> Array:
-    """Add noise of σ = std(reference readings) · 10^(-SNR/20) to all (..., M) readings.
+def noise_level(readings: Array, snr_db: float | np.ndarray, reference: np.ndarray) -> Array:
+    """(..., 1): σ = std(reference readings) · 10^(-SNR/20), for (..., M) readings.
 
     `reference` is (M,) or (..., M) booleans; `acquisition.is_ac` gives the paper's calibration.
-    `snr_db` is one value or one for each scene, where infinity adds nothing.
+    `snr_db` is one value or one for each scene.
     """
     if not (np.asarray(snr_db) >= -100).all():
         raise SpiliftError(f"An SNR of {snr_db} dB is not usable. Give a number from -100 up.")
@@ -27,23 +25,31 @@ def add_gaussian_noise(
     count = xp.sum(weights, axis=-1, keepdims=True)
     mean = xp.sum(readings * weights, axis=-1, keepdims=True) / xp.clip(count, min=1)
     squares = xp.sum(((readings - mean) * weights) ** 2, axis=-1, keepdims=True)
-    spread = xp.sqrt(squares / xp.clip(count - 1, min=1))
     ratio = 10 ** (-np.asarray(snr_db, np.float64)[..., None] / 20)
-    return readings + spread * like(ratio * rng.standard_normal(tuple(readings.shape)), readings)
+    return xp.sqrt(squares / xp.clip(count - 1, min=1)) * like(ratio, readings)
+
+
+def gaussian_noise(readings: Array, level: Array, rng: np.random.Generator) -> Array:
+    """Noise of this standard deviation, in the shape and library of `readings`."""
+    return level * like(rng.standard_normal(tuple(readings.shape)), readings)
+
+
+def add_gaussian_noise(
+    readings: Array, snr_db: float | np.ndarray, reference: np.ndarray, rng: np.random.Generator
+) -> Array:
+    return readings + gaussian_noise(readings, noise_level(readings, snr_db, reference), rng)
 
 
 def add_shot_noise(
-    readings: Array, totals: Array, photons: float, rng: np.random.Generator
+    levels: Array, totals: Array, photons: float | np.ndarray, rng: np.random.Generator
 ) -> Array:
-    """Count photons on each half of every pair, then subtract.
+    """Count photons in each of the (B, frames) light levels, and keep their unit.
 
-    `totals` (...,) is each scene's sum, which the two halves share between them. `photons` is
-    the mean count of one pair. The result keeps the unit of `readings`.
+    A scene's whole light, its (B,) `totals`, gives `photons` on average.
     """
-    if not 0 < photons <= MAX_PHOTONS:
+    if not np.all((np.asarray(photons) > 0) & (np.asarray(photons) <= MAX_PHOTONS)):
         raise SpiliftError(f"Photons must lie above 0 and up to {MAX_PHOTONS:g}, not {photons}.")
-    total = to_numpy(totals).astype(np.float64)[..., None]
-    contrast = np.clip(to_numpy(readings) / np.where(total > 0, total, 1), -1, 1)
-    positive = rng.poisson(photons * (1 + contrast) / 2)
-    negative = rng.poisson(photons * (1 - contrast) / 2)
-    return like((positive - negative) * total / photons, readings)
+    total = to_numpy(totals).astype(np.float64)[:, None]
+    shares = np.clip(to_numpy(levels) / np.where(total > 0, total, 1), 0, 1)
+    budget = np.reshape(photons, (-1, 1))
+    return like(rng.poisson(budget * shares) * total / budget, levels)

@@ -7,6 +7,7 @@ from array_api_compat import array_namespace
 
 from spilift.optics.acquisition import Acquisition
 from spilift.optics.arrays import Array, like
+from spilift.optics.patterns.separable import dct_matrix
 
 
 def min_max(values: Array, axis: int | tuple[int, ...] = (-2, -1)) -> Array:
@@ -21,17 +22,15 @@ def min_max(values: Array, axis: int | tuple[int, ...] = (-2, -1)) -> Array:
 
 
 def back_project(acquisition: Acquisition, readings: Array) -> Array:
-    """Hadamard single-pixel imaging (HSI): Φᵀs as (..., H, W) images in [0, 1]."""
+    """Hadamard single-pixel imaging (HSI): Φᵀs as (..., H, W) images in [0, 1].
+
+    Each reading counts by its pattern's energy, so any whole orthogonal basis gives the scene.
+    """
     # DC only adds a plane that min-max removes; leaving it out saves float32 its precision.
-    return min_max(acquisition.adjoint(readings * like(acquisition.is_ac * 1.0, readings)))
-
-
-def dct_matrix(side: int) -> np.ndarray:
-    """The orthonormal DCT-II; rows are frequencies."""
-    frequency, pixel = np.ogrid[:side, :side]
-    basis = np.cos(np.pi * frequency * (pixel + 0.5) / side) * np.sqrt(2 / side)
-    basis[0] /= np.sqrt(2)
-    return basis
+    weights = acquisition.is_ac / np.maximum(acquisition.energies, 1e-9)
+    if acquisition.encoding.leaves_offset:
+        readings = readings - readings @ like(weights / weights.sum(), readings)[:, None]
+    return min_max(acquisition.adjoint(readings * like(weights / (weights.max() or 1), readings)))
 
 
 def solve_lasso(
@@ -46,8 +45,8 @@ def solve_lasso(
     Ψ is orthonormal, so the iterates are kept as images and only the shrinkage sees the DCT.
     """
     xp = array_namespace(readings)
-    basis = dct_matrix(acquisition.side)
-    dct, inverse_dct = like(basis, readings), like(basis.T.copy(), readings)
+    down, along = (like(dct_matrix(side), readings) for side in acquisition.size)
+    down_back, along_back = (like(dct_matrix(side).T.copy(), readings) for side in acquisition.size)
     damp = _damping(acquisition, rho, readings)
     threshold = weight / rho
     image = acquisition.adjoint(damp(readings))
@@ -55,17 +54,18 @@ def solve_lasso(
     for _ in range(iterations - 1):
         # soft(c) = c - clip(c), so the new dual u + a - z is the clipped part itself.
         shifted = image + dual
-        clipped = xp.clip(dct @ shifted @ inverse_dct, -threshold, threshold)
-        dual = inverse_dct @ clipped @ dct
+        clipped = xp.clip(down @ shifted @ along_back, -threshold, threshold)
+        dual = down_back @ clipped @ along
         guess = shifted - 2 * dual
         image = guess + acquisition.adjoint(damp(readings - acquisition.measure(guess)))
     return image
 
 
 def _damping(acquisition: Acquisition, rho: float, readings: Array) -> Callable[[Array], Array]:
-    """Multiplication by (ρI + ΦΦᵀ)⁻¹, which is a number for Hadamard rows."""
-    if acquisition.rows is not None:
-        return lambda residual: residual / (rho + acquisition.side**2)
+    """Multiplication by (ρI + ΦΦᵀ)⁻¹, which is diagonal for orthogonal patterns."""
+    if acquisition.patterns.is_orthogonal():
+        diagonal = like(rho + acquisition.energies, readings)
+        return lambda residual: residual / diagonal
     matrix = acquisition.matrix()
     inverse = like(np.linalg.inv(matrix @ matrix.T + rho * np.eye(len(matrix))), readings)
     return lambda residual: residual @ inverse

@@ -12,39 +12,10 @@ from spilift.datasets.images import decode_all
 from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.metrics import best_constant_mask
-from spilift.optics import Acquisition, Faults, add_gaussian_noise, add_shot_noise
+from spilift.optics import Faults
+from spilift.optics import simulate as simulate
 from spilift.runtime.model import Model
 from spilift.runtime.scoring import score_split
-
-
-def simulate(
-    acquisition: Acquisition,
-    scenes: np.ndarray,
-    *,
-    snr: float | None = None,
-    photons: float | None = None,
-    faults: Faults | None = None,
-    seed: int | np.random.Generator = 1,
-) -> np.ndarray:
-    """The (..., M) pair differences that a bench would read from (..., H, W) scenes.
-
-    `snr` adds Gaussian noise in dB of the AC readings; `photons` a pair adds shot noise.
-    `faults` are left in the readings, as on a bench that saves only differences.
-    """
-    rng, batch = np.random.default_rng(seed), (-1, *scenes.shape[-2:])
-    if faults is not None:
-        floating = scenes.astype(np.result_type(scenes, np.float32))
-        scenes = faults.on_scenes(floating.reshape(batch), rng).reshape(scenes.shape)
-    readings = acquisition.measure(scenes)
-    if photons is not None:
-        readings = add_shot_noise(readings, scenes.sum(axis=(-2, -1)), photons, rng)
-    if faults is not None:
-        totals = scenes.reshape(batch).sum(axis=(1, 2))
-        faulty = faults.on_readings(readings.reshape(len(totals), -1), totals, acquisition.is_ac)
-        readings = faulty.reshape(readings.shape)
-    if snr is not None:
-        readings = add_gaussian_noise(readings, snr, acquisition.is_ac, rng)
-    return readings
 
 
 def simulate_files(model: Model, paths: Sequence[Path], **noise: Any) -> np.ndarray:

@@ -23,7 +23,7 @@ _WORKING_SIDE = 128
 
 @lru_cache(maxsize=1)
 def _shrunk(acquisition: Acquisition) -> Acquisition:
-    return acquisition.coarsest(_WORKING_SIDE)
+    return replace(acquisition, patterns=acquisition.patterns.smallest_size(_WORKING_SIDE))
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,9 @@ def draw_readings(
     readings: Tensor = acquisition.measure(scenes)
     if recipe.faults:
         totals = scenes[::2].sum(dim=(1, 2))
-        readings[::2] = faults.on_readings(readings[::2], totals, acquisition.is_ac)
+        levels = acquisition.encoding.levels(readings[::2], totals)
+        levels = faults.on_levels(levels, totals, acquisition, rng)
+        readings[::2] = acquisition.encoding.readings(levels)
     present = np.ones(acquisition.measurements, bool)
     if recipe.subsets:
         present = random_subsets(count, len(present), rng)

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from spilift.errors import SpiliftError
 from spilift.optics import Acquisition
+from spilift.optics.patterns import Pixels
 from spilift.training.examples import Examples, pooled
 
 MOST_LEARNED = 1024
@@ -120,7 +121,7 @@ class LearnedPatterns(nn.Module):
 
     @property
     def acquisition(self) -> Acquisition:
-        return Acquisition.from_grid(self.signs.cpu().numpy(), self._side, "learned")
+        return Acquisition(Pixels((self._side,) * 2, self.signs.cpu().numpy().copy()), "learned")
 
     def pending(self, scenes: Tensor) -> Tensor:
         """(B, M): how the readings change once the shades are dithered again, with a gradient."""
