@@ -147,6 +147,7 @@ class Outputs:
         """Delete an outdated file, which the caller has checked."""
         with writing(path):
             path.unlink(missing_ok=True)
+            _beside(path).unlink(missing_ok=True)
 
 
 def is_output(path: Path, kind: str, source: str | None = None) -> bool:

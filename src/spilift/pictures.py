@@ -38,6 +38,15 @@ def png_bytes(output: np.ndarray) -> bytes:
     return content.getvalue()
 
 
+def has_mask_palette(path: Path) -> bool:
+    """Whether a file is a PNG in the colours of our masks."""
+    try:
+        with Image.open(path, formats=["PNG"]) as picture:
+            return picture.palette is not None and picture.palette.palette == _PALETTE
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+
+
 def save_png(path: Path, output: np.ndarray) -> None:
     with atomic(path, durable=False) as scratch:
         scratch.write_bytes(png_bytes(output))

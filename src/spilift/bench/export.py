@@ -2,7 +2,9 @@
 
 import json
 import math
-from collections.abc import Callable
+import re
+import shutil
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,23 +15,41 @@ from PIL import Image
 from spilift.bench.frames import Dmd, Frames
 from spilift.captures import Profile
 from spilift.captures.patterns import MANIFEST_VERSION
-from spilift.errors import SpiliftError
-from spilift.files import PathLike, atomic, write_text
+from spilift.errors import DAMAGED_RECORD, SpiliftError
+from spilift.files import (
+    BLANK_SEAL,
+    Outputs,
+    PathLike,
+    atomic,
+    checksum,
+    is_output,
+    scratch_in,
+    writing,
+)
 from spilift.optics import Acquisition
 
 _MANIFEST = "manifest.json"
+_KIND = "frames"
+_PICTURE_FORMATS = ("png", "bmp")
+_PICTURE_NAME = re.compile(r"\d{4,}\.(png|bmp)")
+_MOST_FRAMES = 2**21
+"""More than any set has; a damaged manifest may claim any number."""
 _MAT_LIMIT = 2**31
 _ON = np.uint8(255)
 """ALP4lib reads a mirror from the top bit of its byte."""
 
 
+def _picture_names(count: int, suffix: str) -> list[str]:
+    digits = max(4, len(str(count - 1)))
+    return [f"{index:0{digits}}.{suffix}" for index in range(count)]
+
+
 def _pictures(path: Path, frames: Frames, suffix: str) -> None:
     path.mkdir()
-    digits = max(4, len(str(len(frames) - 1)))
-    for index, frame in enumerate(frames):
+    for name, frame in zip(_picture_names(len(frames), suffix), frames, strict=True):
         packed = np.packbits(frame, axis=1).tobytes()
         picture = Image.frombytes("1", frame.shape[::-1], packed)
-        picture.save(path / f"{index:0{digits}}.{suffix}", compress_level=1)
+        picture.save(path / name, compress_level=1)
 
 
 def _bits(path: Path, frames: Frames) -> None:
@@ -72,11 +92,17 @@ def export_frames(
     dmd: str = "dlp7000",
     kind: str | None = None,
     profile: Profile | None = None,
+    *,
+    overwrite: bool = False,
+    inputs: Sequence[PathLike | None] = (),
 ) -> dict[str, Any]:
     """Write the frames and return their manifest.
 
     `kind` is one of FRAME_FORMATS: by default `out`'s suffix, or a folder of PNGs. The frames
-    undo the `profile`'s orientation, so that their captures need none.
+    undo the `profile`'s orientation, so that their captures need none. Earlier frames are
+    replaced. Other files need `overwrite`, and `inputs` are never replaced.
+
+        export_frames(model.acquisition, "frames.bin", dmd="1920x1080")
     """
     path = Path(out)
     frames = Frames(acquisition, Dmd.parse(dmd), profile.orientation if profile else [])
@@ -84,16 +110,10 @@ def export_frames(
     kind = kind or (suffix if suffix in FRAME_FORMATS else "png")
     if kind not in FRAME_FORMATS:
         raise SpiliftError(f"Unknown format '{kind}'. Use one of: {', '.join(FRAME_FORMATS)}.")
-    write, encoding = FRAME_FORMATS[kind]
-    is_folder = kind in ("png", "bmp")
-    if is_folder and path.exists() and (path.is_file() or any(path.iterdir())):
-        raise SpiliftError(
-            f"{path} is in use, and old frames must not mix in. Choose a new folder."
-        )
     manifest = {
         "format_version": MANIFEST_VERSION,
         "format": kind,
-        "encoding": encoding,
+        "encoding": FRAME_FORMATS[kind][1],
         "frames": len(frames),
         "sequence": "each pattern, then its complement",
         "dmd": vars(frames.dmd),
@@ -103,13 +123,85 @@ def export_frames(
         "orientation": frames.orientation,
         "acquisition": acquisition.to_record(),
     }
-    text = json.dumps(manifest) + "\n"
-    with atomic(path.absolute()) as scratch:
-        write(scratch, frames)
-        if is_folder:
-            write_text(scratch / _MANIFEST, text)
-            if path.exists():
-                path.rmdir()  # Windows renames onto no folder, even an empty one.
-    if not is_folder:
-        write_text(path.with_name(f"{path.name}.{_MANIFEST}"), text)
-    return manifest
+    outputs = Outputs(overwrite, inputs)
+    if kind in _PICTURE_FORMATS:
+        return _save_folder(path, frames, manifest, outputs)
+    return _save_file(path, frames, manifest, outputs)
+
+
+def _save_file(
+    path: Path, frames: Frames, manifest: dict[str, Any], outputs: Outputs
+) -> dict[str, Any]:
+    beside = Path(f"{path}.{_MANIFEST}")
+    outputs.permit(path, _are_own([path], beside))
+    outputs.check(beside, _KIND)
+    with atomic(path) as scratch:
+        FRAME_FORMATS[manifest["format"]][0](scratch, frames)
+        outputs.remove(beside)  # A crash must not leave new frames with the old manifest.
+    return _save_manifest(beside, manifest, [path], outputs)
+
+
+def _save_folder(
+    folder: Path, frames: Frames, manifest: dict[str, Any], outputs: Outputs
+) -> dict[str, Any]:
+    """Old frames go, since they must not mix in. Other files in the folder stay."""
+    kind = manifest["format"]
+    if folder.exists() and not folder.is_dir():
+        raise SpiliftError(f"{folder} is a file, and {kind} frames need a folder. Name another.")
+    names = _picture_names(len(frames), kind)
+    old = _old_pictures(folder, names, outputs)
+    with writing(folder / _MANIFEST):
+        scratch = scratch_in(folder)
+        try:
+            FRAME_FORMATS[kind][0](scratch, frames)
+            for path in (folder / _MANIFEST, *old):
+                outputs.remove(path)
+            for name in names:
+                (scratch / name).replace(folder / name)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    return _save_manifest(folder / _MANIFEST, manifest, [folder / n for n in names], outputs)
+
+
+def _old_pictures(folder: Path, new_names: list[str], outputs: Outputs) -> list[Path]:
+    """The frames to remove from a folder, provided that the rule allows it."""
+    contents = sorted(folder.glob("[!.]*"))
+    old = [path for path in contents if _PICTURE_NAME.fullmatch(path.name)]
+    is_own = _are_own(old, folder / _MANIFEST)
+    if contents and not (is_own or outputs.overwrite):
+        raise SpiliftError(
+            f"{folder} is in use. Choose a new folder, or put the frames among its files with "
+            "--overwrite (in Python, overwrite=True)."
+        )
+    expected = {*new_names, *_listed_pictures(folder / _MANIFEST)}
+    if strays := [path for path in old if path.name not in expected]:
+        raise SpiliftError(
+            f"{strays[0]} would be taken for one of the frames. Move the numbered pictures out "
+            "of that folder, or choose another."
+        )
+    for path in (*old, folder / _MANIFEST):
+        outputs.permit(path, is_own)
+    return old
+
+
+def _listed_pictures(manifest: Path) -> list[str]:
+    try:
+        stored = json.loads(manifest.read_bytes())
+        return _picture_names(min(stored["frames"], _MOST_FRAMES), stored["format"])
+    except (OSError, *DAMAGED_RECORD):
+        return []
+
+
+def _are_own(frames: list[Path], manifest: Path) -> bool:
+    """Frames carry no seal, which DMD software might trip over: their manifest vouches for them."""
+    if not is_output(manifest, _KIND) or not all(map(Path.is_file, frames)):
+        return False
+    return json.loads(manifest.read_bytes())["checksum"] == checksum(frames)
+
+
+def _save_manifest(
+    path: Path, manifest: dict[str, Any], frames: list[Path], outputs: Outputs
+) -> dict[str, Any]:
+    stored = {"seal": BLANK_SEAL, "checksum": checksum(frames)} | manifest
+    outputs.write(path, _KIND, f"{json.dumps(stored)}\n".encode())
+    return json.loads(path.read_bytes())

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from spilift.captures.formats.contents import RECORD_NAME, RECORDING_KEY
 from spilift.captures.formats.text import RECORD_PREFIX
 from spilift.captures.profile import Profile
 from spilift.errors import SpiliftError
-from spilift.files import PathLike, atomic
+from spilift.files import BLANK_SEAL, Outputs, PathLike
 from spilift.optics import Acquisition
 
 CAPTURE_VERSION = 2
+SIMULATION = "simulation"
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,16 @@ class Recording:
     profile: Profile
 
 
-def capture_record(acquisition: Acquisition, recording: Recording | None = None) -> str:
-    raw = {} if recording is None else {RECORDING_KEY: asdict(recording)}
-    return json.dumps(
-        {"format_version": CAPTURE_VERSION, **raw, "acquisition": acquisition.to_record()}
-    )
+def capture_record(
+    acquisition: Acquisition, recording: Recording | None = None, sealed: bool = False
+) -> str:
+    """`sealed` leaves room for the seal, for which a text file has no other place."""
+    record: dict[str, object] = {"format_version": CAPTURE_VERSION}
+    if sealed:
+        record["seal"] = BLANK_SEAL
+    if recording is not None:
+        record[RECORDING_KEY] = asdict(recording)
+    return json.dumps(record | {"acquisition": acquisition.to_record()})
 
 
 def _npy(file: BinaryIO, readings: np.ndarray, record: str) -> None:
@@ -59,13 +66,40 @@ def _csv(file: BinaryIO, readings: np.ndarray, record: str) -> None:
 _WRITERS = {".npy": _npy, ".npz": _npz, ".mat": _mat, ".txt": _text, ".csv": _csv}
 
 
-def save_capture(path: PathLike, readings: np.ndarray, acquisition: Acquisition) -> None:
-    """Write (M,) or (B, M) pair differences in the format of the path's suffix."""
-    path = Path(path)
-    if path.suffix.lower() not in _WRITERS:
+def save_capture(
+    path: PathLike, readings: ArrayLike, acquisition: Acquisition, *, overwrite: bool = False
+) -> None:
+    """Write (M,) or (B, M) pair differences in the format of the path's suffix.
+
+    A file that this function did not write, or that has changed since, needs `overwrite`.
+
+        save_capture("disc.csv", model.acquisition.measure(scene), model.acquisition)
+    """
+    write_capture(Path(path), readings, acquisition, Outputs(overwrite), "capture")
+
+
+def write_capture(
+    path: Path, readings: ArrayLike, acquisition: Acquisition, outputs: Outputs, kind: str
+) -> None:
+    """Simulations are a `kind` apart, so that they never replace a lab's own saved readings."""
+    write = _WRITERS.get(path.suffix.lower())
+    if write is None:
         raise SpiliftError(f"Cannot write {path}. End its name in one of: {', '.join(_WRITERS)}.")
-    if readings.ndim not in (1, 2) or readings.shape[-1] != acquisition.measurements:
-        raise SpiliftError(f"Readings of shape {readings.shape} do not fit {acquisition}.")
-    record = capture_record(acquisition)
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        _WRITERS[path.suffix.lower()](file, readings, record)
+    values = _checked(readings, acquisition)
+    record = capture_record(acquisition, sealed=write in (_text, _csv))
+    with outputs.replacing(path, kind) as scratch, scratch.open("wb") as file:
+        write(file, values, record)
+
+
+def _checked(readings: ArrayLike, acquisition: Acquisition) -> np.ndarray:
+    count = acquisition.measurements
+    remedy = f"Give real numbers of shape ({count},) or (captures, {count})."
+    try:
+        values = np.asarray(readings)
+    except ValueError as error:
+        raise SpiliftError(f"The captures differ in length. {remedy}") from error
+    if values.dtype.kind not in "fiu":
+        raise SpiliftError(f"Readings of type {values.dtype} cannot be saved. {remedy}")
+    if values.ndim not in (1, 2) or values.shape[-1] != count or not values.size:
+        raise SpiliftError(f"Readings of shape {values.shape} do not fit {acquisition}. {remedy}")
+    return values

@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 import spilift
-from spilift.cli.output import BAD_INPUT, AsJson, ModelName, report, say, tell
+from spilift.cli.output import BAD_INPUT, AsJson, ModelName, Overwrite, report, say, tell
 from spilift.cli.profile_options import with_profile
+from spilift.files import Outputs
 
 if TYPE_CHECKING:
     from spilift.captures import Profile
@@ -18,8 +19,15 @@ Index = Annotated[int, Option(help="Which capture of a file with many, from 0.")
 First = Annotated[int | None, Option(metavar="M", help="Use only the first M patterns.")]
 
 
+def _inputs(context: Context, profile: "Profile") -> list[str | Path | None]:
+    """The files that a command's bench options name."""
+    patterns = profile.patterns or ""
+    return [context.params["profile"], patterns, patterns.rpartition(":")[0]]
+
+
 @with_profile
 def predict(
+    context: Context,
     model: ModelName,
     captures: Annotated[list[Path], Argument(metavar="CAPTURE...", help="The bench's files.")],
     profile: "Profile",
@@ -29,14 +37,23 @@ def predict(
     probabilities: Annotated[
         bool, Option("--probabilities", help="Also save <stem>.probabilities.npy.")
     ] = False,
+    objects: Annotated[
+        bool, Option("--objects", help="Also save objects.csv: sizes, places and tracks.")
+    ] = False,
+    stack: Annotated[
+        bool, Option("--stack", help="Save one <stem>.masks.npy for all captures of a file.")
+    ] = False,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Turn captures into masks: palette PNGs whose values are class ids."""
-    from spilift.runtime.mask_folder import segment_to_folder
+    from spilift.runtime.mask_folder import Wanted, segment_to_folder
 
+    wanted = Wanted(probabilities=probabilities, objects=objects, stack=stack)
+    outputs = Outputs(overwrite, [model, *captures, *_inputs(context, profile)])
     records, failed = [], False
     for outcome in segment_to_folder(
-        spilift.load(model), captures, out, profile, measurements, force, probabilities
+        spilift.load(model), captures, out, profile, wanted, outputs, measurements, force
     ):
         for note in outcome.notes:
             tell(f"{outcome.capture}: {note}")
@@ -48,7 +65,8 @@ def predict(
         elif outcome.mask is not None:
             expected = outcome.expected_iou
             sureness = "" if expected is None else f", expected IoU {expected:.2f}"
-            say(f"{outcome.capture} -> {outcome.mask} ({outcome.used} measurements{sureness})")
+            place = outcome.mask if outcome.layer is None else f"{outcome.mask}[{outcome.layer}]"
+            say(f"{outcome.capture} -> {place} ({outcome.used} measurements{sureness})")
     if as_json:
         print(json.dumps(records))
     if failed:
@@ -57,6 +75,7 @@ def predict(
 
 @with_profile
 def inspect(
+    context: Context,
     capture: CapturePath,
     profile: "Profile",
     picture: Annotated[
@@ -66,6 +85,7 @@ def inspect(
         Path | None, Option(metavar="TOML", help="Save the options and findings as a profile.")
     ] = None,
     index: Index = 0,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Say what a file holds, and what is wrong with it."""
@@ -86,30 +106,32 @@ def inspect(
 
 @with_profile
 def reconstruct(
+    context: Context,
     capture: CapturePath,
     out: Annotated[Path, Option(metavar="PNG", help="The picture to write.")],
     profile: "Profile",
     method: Annotated[str, Option(help="backprojection or admm.")] = "backprojection",
     measurements: First = None,
     index: Index = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Make a classical image, for aligning and checking a bench."""
     from spilift.captures import reconstruct_file
-    from spilift.pictures import save_png
+    from spilift.pictures import png_bytes
 
+    outputs = Outputs(overwrite, [capture, *_inputs(context, profile)])
+    outputs.check(out, "picture")
     image, problems = reconstruct_file(capture, profile, index, method, measurements)
     for problem in problems:
         tell(f"{capture}: {problem.message}")
-    save_png(out, image)
+    outputs.write(out, "picture", png_bytes(image))
     say(f"{capture} -> {out}")
 
 
 def patterns(
     model: ModelName,
-    out: Annotated[
-        Path, Option(metavar="PATH", help="A new folder, or a .bin, .npy or .mat file.")
-    ],
-    dmd: Annotated[str, Option(help="dlp7000, or mirrors as WIDTHxHEIGHT.")] = "dlp7000",
+    out: Annotated[Path, Option(metavar="PATH", help="A folder, or a .bin, .npy or .mat file.")],
+    dmd: Annotated[str, Option(help="dlp7000, dlp6500, dlp4500, or WIDTHxHEIGHT.")] = "dlp7000",
     kind: Annotated[
         str | None, Option("--format", help="png, bmp, bin, npy or mat; by default from PATH.")
     ] = None,
@@ -121,11 +143,14 @@ def patterns(
         Literal["horizontal", "vertical"] | None, Option(help="And then mirroring.")
     ] = None,
     turn: Annotated[int, Option(help="And then turning counter-clockwise, in degrees.")] = 0,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a model's frames for the DMD, with their manifest."""
     acquisition = spilift.load(model).first_patterns(measurements)
     profile = spilift.Profile(transpose=transpose, flip=flip, turn=turn)
-    manifest = spilift.export_frames(acquisition, out, dmd, kind, profile)
+    manifest = spilift.export_frames(
+        acquisition, out, dmd, kind, profile, overwrite=overwrite, inputs=[model]
+    )
     summary = {"path": str(out)} | manifest | {"acquisition": acquisition.summary()}
-    report(summary, as_json, hide=("format_version",))
+    report(summary, as_json, hide=("format_version", "seal", "checksum"))

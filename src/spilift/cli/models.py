@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 import spilift
-from spilift.cli.output import AsJson, Data, ModelName, report, say
+from spilift.cli.output import AsJson, Data, ModelName, Overwrite, report, say
 from spilift.errors import import_extra
+from spilift.files import Outputs
 from spilift.system_names import SYSTEM_NAMES
 
 Snr = Annotated[
@@ -22,11 +23,12 @@ NoiseSeed = Annotated[int, Option(min=0, help="Seed of the noise.")]
 
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where the files go.")] = Path("spilift-demo"),
+    overwrite: Overwrite = False,
 ) -> None:
     """Run the whole chain on bundled examples, offline."""
     from spilift.runtime.demo import run_demo
 
-    examples, picture = run_demo(out)
+    examples, picture = run_demo(out, overwrite)
     for example in examples:
         say(f"{example.scene} -> {example.capture} -> {example.mask} (model: {example.model})")
     say(f"Picture: {picture}")
@@ -65,14 +67,20 @@ def simulate(
     photons: Photons = None,
     faults: FaultList = None,
     seed: NoiseSeed = 1,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write the readings that a bench would give."""
+    from spilift.captures.writing import SIMULATION, write_capture
     from spilift.runtime.evaluation import simulate_files
 
+    outputs = Outputs(overwrite, [model, *images])
+    outputs.check(out, SIMULATION)
     loaded = spilift.load(model)
     bench = spilift.Faults.parse(faults) if faults else None
     readings = simulate_files(loaded, images, snr=snr, photons=photons, faults=bench, seed=seed)
-    spilift.save_capture(out, readings[0] if len(images) == 1 else readings, loaded.acquisition)
+    if len(images) == 1:
+        readings = readings[0]
+    write_capture(out, readings, loaded.acquisition, outputs, SIMULATION)
     say(f"{out}: {len(images)} x {loaded.acquisition}")
 
 

@@ -5,17 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from spilift.captures import save_capture
+from spilift.captures.writing import SIMULATION, write_capture
 from spilift.datasets import read_scene
 from spilift.datasets.dataset import to_unit
 from spilift.datasets.shapes import generate_scene
-from spilift.pictures import figure, save_png, show
+from spilift.files import Outputs
+from spilift.pictures import figure, png_bytes, show
 from spilift.runtime.evaluation import simulate
 from spilift.runtime.model import BUNDLED_FOLDER, load
 from spilift.runtime.segmenting import segment_file
 
 SNR_DB = 20
 _SHAPES_SEED = 3
+_KIND = "demo"
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Example:
     mask: Path
 
 
-def run_demo(folder: Path) -> tuple[list[Example], Path]:
+def run_demo(folder: Path, overwrite: bool = False) -> tuple[list[Example], Path]:
     """Write each example's three files, and one picture of them all."""
     models = {name: load(name) for name in ("digits", "shapes")}
     side = models["digits"].acquisition.side
@@ -36,19 +38,27 @@ def run_demo(folder: Path) -> tuple[list[Example], Path]:
         ("shapes", "shapes", generate_scene(side, np.random.default_rng(_SHAPES_SEED))[0])
     )
 
-    examples, picture = [], folder / "demo.png"
-    with figure(picture, 8.5, 1.9 * len(scenes)) as drawn:
-        grid = drawn.subplots(len(scenes), 3, width_ratios=(1, 2.6, 1))
-        for (name, stem, pixels), (left, middle, right) in zip(scenes, grid, strict=True):
-            model, scene = models[name], to_unit(pixels)
-            files = (folder / f"{stem}{ending}" for ending in ("-scene.png", ".csv", "-mask.png"))
-            examples.append(example := Example(name, *files))
-            readings = simulate(model.acquisition, scene, snr=SNR_DB)
-            save_png(example.scene, scene)
-            save_capture(example.capture, readings, model.acquisition)
-            mask = segment_file(model, example.capture)[0].mask
-            save_png(example.mask, mask)
+    examples = [
+        Example(name, *(folder / f"{stem}{end}" for end in ("-scene.png", ".csv", "-mask.png")))
+        for name, stem, _ in scenes
+    ]
+    outputs, picture = Outputs(overwrite, digits), folder / "demo.png"
+    for example in examples:
+        outputs.check(example.scene, _KIND)
+        outputs.check(example.capture, SIMULATION)
+        outputs.check(example.mask, _KIND)
 
+    with figure(picture, 8.5, 1.9 * len(scenes), outputs, _KIND) as drawn:
+        grid = drawn.subplots(len(scenes), 3, width_ratios=(1, 2.6, 1))
+        for example, (name, _, pixels), row in zip(examples, scenes, grid, strict=True):
+            model, scene = models[name], to_unit(pixels)
+            readings = simulate(model.acquisition, scene, snr=SNR_DB)
+            outputs.write(example.scene, _KIND, png_bytes(scene))
+            write_capture(example.capture, readings, model.acquisition, outputs, SIMULATION)
+            mask = segment_file(model, example.capture)[0].mask
+            outputs.write(example.mask, _KIND, png_bytes(mask))
+
+            left, middle, right = row
             show(left, scene)
             middle.plot(readings / readings[0], linewidth=0.6)
             middle.margins(x=0.01)

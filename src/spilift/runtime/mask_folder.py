@@ -1,19 +1,28 @@
-"""Many capture files to a folder of masks, under names that never collide."""
+"""Many capture files to a folder of masks, and of whatever else was asked for."""
 
+import io
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
-from itertools import count
+from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from spilift.captures import CaptureFile, Profile, open_captures
 from spilift.errors import SpiliftError
-from spilift.files import atomic
-from spilift.pictures import save_png
+from spilift.files import Outputs, writing
+from spilift.pictures import png_bytes
+from spilift.runtime.mask_names import KINDS, MASK, MASK_STACK, PROBABILITIES, MaskNames
 from spilift.runtime.model import Model
-from spilift.runtime.segmenting import Result, segment_captures
+from spilift.runtime.object_table import ObjectTable, forget_objects, object_table
+from spilift.runtime.objects import find_objects
+from spilift.runtime.segmenting import Result, Segmentation, segment_captures
+from spilift.runtime.tracks import Tracker
+
+NO_MASK = 255
+"""Fills the place of a refused capture in a stack of masks. No class has this id."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,25 @@ class Outcome:
     notes: Sequence[str] = ()
     expected_iou: float | None = None
     error: str | None = None
+    layer: int | None = None
+    """Its place in `mask`, where that is a stack."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to save besides the masks, and whether each file's captures go into one stack."""
+
+    probabilities: bool = False
+    objects: bool = False
+    stack: bool = False
+
+    @cached_property
+    def endings(self) -> list[str]:
+        """Of the files for one capture, or one stack. The mask's is first."""
+        endings = [MASK_STACK if self.stack else MASK]
+        if self.probabilities:
+            endings.append(PROBABILITIES)
+        return endings
 
 
 def segment_to_folder(
@@ -33,43 +61,161 @@ def segment_to_folder(
     paths: Sequence[Path],
     folder: Path,
     profile: Profile,
+    wanted: Wanted,
+    outputs: Outputs,
     measurements: int | None = None,
     force: bool = False,
-    probabilities: bool = False,
 ) -> Iterator[Outcome]:
-    """Save a PNG for each capture. One that fails is reported, and the rest go on."""
-    if probabilities and model.card.calibration is None:
+    """Save each capture's mask. One that fails is reported, and the rest go on.
+
+    What earlier runs made from the same captures is removed first, so that none of it can be
+    taken for this run's.
+    """
+    if wanted.probabilities and model.card.calibration is None:
         raise SpiliftError("This model gives no probabilities. Train it again with this spilift.")
+    if wanted.objects and not model.classes:
+        raise SpiliftError("This model gives pictures, and no masks. Drop --objects.")
+    if folder.exists() and not folder.is_dir():
+        raise SpiliftError(f"{folder} is a file. Give --out a folder for the masks.")
     model.first_patterns(measurements)  # A bad count is refused before any file is read.
-    stems = {path.stem.casefold() for path in paths}
-    taken: set[str] = set()
+    with ExitStack() as whole_run:
+        table = None
+        if wanted.objects:
+            table = whole_run.enter_context(
+                object_table(
+                    folder, paths, model.classes, _pixel_size(profile) is not None, outputs
+                )
+            )
+        forget_objects(folder, paths, outputs)
+        names = MaskNames(folder, paths, wanted.endings, outputs)
+        saver = _Saver(model, folder, wanted, outputs, table)
+        for path in paths:
+            try:
+                file, claimed = _open(path, profile, model, names, wanted.stack)
+            except SpiliftError as error:
+                yield Outcome(str(path), error=str(error))
+                continue
+            with ExitStack() as stacks:
+                saver.begin(file, claimed, stacks)
+                yield from segment_captures(model, file, saver.save, measurements, force)
 
-    def claim(name: str, is_stem: bool) -> Path:
-        """A made-up name yields to any file's own stem. Case is ignored, as on Windows."""
-        for attempt in count(1):
-            unique = name if attempt == 1 else f"{name}-{attempt}"
-            key = unique.casefold()
-            if key not in taken and (key not in stems or (is_stem and attempt == 1)):
-                break
-        taken.add(key)
-        return folder / f"{unique}.png"
 
-    def save(file: CaptureFile, index: int, result: Result) -> Outcome:
-        number = f"_{index:0{len(str(len(file) - 1))}}" * (len(file) > 1)
-        target, label = claim(file.path.stem + number, is_stem=not number), file.label(index)
+def _pixel_size(profile: Profile) -> float | None:
+    return getattr(profile, "pixel_size", None)
+
+
+def _open(
+    path: Path, profile: Profile, model: Model, names: MaskNames, stack: bool
+) -> tuple[CaptureFile, list[str]]:
+    """The file and the names for its outputs, with the way clear for them."""
+    try:
+        file = open_captures(path, profile, model.acquisition)
+    except SpiliftError as refusal:
+        names.claim(path.stem, 1)
+        if path.is_file():  # A mistyped name costs no mask.
+            try:
+                names.clear(path.stem, [])
+            except SpiliftError as kept:
+                raise SpiliftError(f"{refusal} Also, {kept}") from refusal
+        raise
+    claimed = names.claim(path.stem, 1 if stack else len(file))
+    names.clear(path.stem, claimed)
+    return file, claimed
+
+
+class _Saver:
+    """Saves the results of one capture file after another, each in the order of its captures."""
+
+    def __init__(
+        self,
+        model: Model,
+        folder: Path,
+        wanted: Wanted,
+        outputs: Outputs,
+        table: ObjectTable | None,
+    ) -> None:
+        self._model, self._folder, self._wanted = model, folder, wanted
+        self._outputs, self._table, self._tracker = outputs, table, Tracker()
+
+    def begin(self, file: CaptureFile, names: Sequence[str], exits: ExitStack) -> None:
+        """Stacks are complete once `exits` closes."""
+        self._file, self._names, self._exits = file, names, exits
+        self._stacks: dict[str, _Stack] = {}
+        self._tracker = Tracker(first_id=self._tracker.next_id)
+        self._pixel_mm: float | None = None
+
+    def save(self, index: int, result: Result) -> Outcome:
+        label = self._file.label(index)
         if isinstance(result, SpiliftError):
             return Outcome(label, error=str(result))
-        save_png(target, result.mask)
-        if probabilities:
-            with atomic(target.with_suffix(".probabilities.npy")) as scratch:
-                np.save(scratch, np.asarray(result.prediction.probabilities))
-        return Outcome(label, str(target), result.used, result.notes, result.expected_iou)
+        layer = index if self._wanted.stack else None
+        name = self._names[0 if self._wanted.stack else index]
+        paths = [self._folder / (name + ending) for ending in self._wanted.endings]
+        for path, ending in zip(paths, self._wanted.endings, strict=True):
+            self._save(path, ending, layer, _array(ending, result))
+        if self._table is not None:
+            found = find_objects(result.mask, result.prediction.probabilities)
+            objects = self._tracker.update(found, index)
+            self._table.add(self._file.path, label, index, objects, self._mask_pixel_mm(index))
+        return Outcome(
+            label, str(paths[0]), result.used, result.notes, result.expected_iou, layer=layer
+        )
 
-    for path in paths:
-        try:
-            file = open_captures(path, profile, model.acquisition)
-        except SpiliftError as error:
-            claim(path.stem, is_stem=True)
-            yield Outcome(str(path), error=str(error))
-        else:
-            yield from segment_captures(model, file, partial(save, file), measurements, force)
+    def _save(self, path: Path, ending: str, layer: int | None, array: np.ndarray) -> None:
+        kind, source = KINDS[ending], self._file.path.stem
+        if layer is None:
+            self._outputs.write(path, kind, _encoded(ending, array), source, durable=False)
+            return
+        if ending not in self._stacks:
+            scratch = self._exits.enter_context(self._outputs.replacing(path, kind, source))
+            file = self._exits.enter_context(scratch.open("wb"))
+            self._stacks[ending] = _Stack(file, len(self._file), array)
+            self._exits.push(self._stacks[ending].finish)
+        with writing(path):
+            self._stacks[ending].put(layer, array)
+
+    def _mask_pixel_mm(self, index: int) -> float | None:
+        """The profile gives the size of the capture's pixels, which may be coarser."""
+        stated = _pixel_size(self._file.profile)
+        if stated is not None and self._pixel_mm is None:
+            shown = self._file.at(index).acquisition or self._model.acquisition
+            ratio = np.prod(shown.size) / np.prod(self._model.acquisition.size)
+            self._pixel_mm = stated * float(np.sqrt(ratio))
+        return self._pixel_mm
+
+
+def _array(ending: str, result: Segmentation) -> np.ndarray:
+    if ending == PROBABILITIES:
+        return np.asarray(result.prediction.probabilities)
+    return result.mask
+
+
+def _encoded(ending: str, array: np.ndarray) -> bytes:
+    if ending.endswith(".png"):
+        return png_bytes(array)
+    np.save(content := io.BytesIO(), array)
+    return content.getvalue()
+
+
+class _Stack:
+    """An .npy file of `layers` arrays `like` this one, written in order, and never all in memory."""
+
+    def __init__(self, file: BinaryIO, layers: int, like: np.ndarray) -> None:
+        self._file, self._layers, self._written = file, layers, 0
+        self._blank = np.full_like(like, NO_MASK if like.dtype == np.uint8 else np.nan).tobytes()
+        header = {"descr": like.dtype.str, "fortran_order": False, "shape": (layers, *like.shape)}
+        np.lib.format.write_array_header_1_0(file, header)
+
+    def put(self, layer: int, array: np.ndarray) -> None:
+        self._skip_to(layer)
+        self._file.write(array.tobytes())
+        self._written += 1
+
+    def finish(self, error: type[BaseException] | None, *_: object) -> None:
+        if error is None:
+            self._skip_to(self._layers)
+
+    def _skip_to(self, layer: int) -> None:
+        for _ in range(self._written, layer):
+            self._file.write(self._blank)
+        self._written = layer
