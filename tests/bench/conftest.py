@@ -75,6 +75,10 @@ def lab(monkeypatch):
     lab = SimpleNamespace(calls=calls, dmd=FakeAlp(calls), scene=digit(), lost_edges=0)
     lab.daq = daq = create_autospec(BaseInterpreter, instance=True)
 
+    def true_rate(*_):
+        """The card divides 20 MHz by a whole number, and rounds the rate up."""
+        return 20e6 / int(20e6 / daq.cfg_samp_clk_timing.call_args.args[1])
+
     def read(_task, count, _timeout, _fill, data):
         calls.append("read")
         (width, height), timing = lab.dmd.size, lab.dmd.timing
@@ -84,17 +88,19 @@ def lab(monkeypatch):
             :, top : top + 128 * scale : scale, left : left + 128 * scale : scale
         ]
         levels = 8 * (shown * lab.scene).sum(axis=(1, 2)) / lab.scene.sum()
-        rate = daq.cfg_samp_clk_timing.call_args.args[1] * 1.0001
+        rate = true_rate() * 1.0001
         delay = 0 if daq.cfg_dig_edge_start_trig.called else 3210
         frame, within = np.divmod(1e6 * np.arange(count) / rate - delay, timing["picture"])
         running = (frame >= 0) & (frame < len(levels))
         data[0] = 0.1 + running * levels[frame.astype(int).clip(0, len(levels) - 1)]
-        data[1] = 3.3 * (running & (frame >= lab.lost_edges) & (within < timing["synch_width"]))
+        data[1:] = 3.3 * (running & (frame >= lab.lost_edges) & (within < timing["synch_width"]))
         return data, count
 
     daq.create_task.return_value = object(), True
     daq.internal_get_last_created_chan.return_value = "channel"
-    daq.get_read_attribute_uint32.return_value = 2
+    daq.get_read_attribute_uint32.side_effect = lambda *_: daq.create_ai_voltage_chan.call_count
+    daq.get_timing_attribute_double.side_effect = true_rate
+    daq.get_physical_chan_attribute_int32.return_value = 0b111  # RSE, NRSE and DIFF
     daq.read_analog_f64.side_effect = read
     for name in ("start_task", "stop_task", "clear_task"):
         getattr(daq, name).side_effect = lambda _, name=name: calls.append(name)

@@ -48,7 +48,12 @@ def test_every_mirror_is_as_the_patterns_say(lab, size, scale):
 
 @pytest.mark.parametrize(
     ("options", "picture"),
-    [({}, 44), ({"sample_rate": "1e5"}, 80), ({"picture_time": 500, "trigger": "/Dev1/PFI0"}, 500)],
+    [
+        ({}, 44),
+        ({"sample_rate": "1e5"}, 80),
+        ({"picture_time": 500, "trigger": "/Dev1/PFI0"}, 500),
+        ({"synch": ""}, 44),
+    ],
 )
 def test_timing_suits_both_devices_and_gives_the_true_readings(lab, options, picture):
     with open_alp(**options) as bench:
@@ -58,6 +63,46 @@ def test_timing_suits_both_devices_and_gives_the_true_readings(lab, options, pic
     assert lab.daq.create_ai_voltage_chan.call_args_list[0].args[4:6] == (-10, 10)
     expected = 8 * PATTERNS.measure(digit()) / digit().sum()
     np.testing.assert_allclose(capture.values, expected, atol=1e-5)
+
+
+def test_a_rate_that_the_card_rounds_up_does_not_cut_a_triggered_capture_short(lab):
+    patterns = Acquisition.named("zigzag", 128, 256)
+    lab.dmd.size = 128, 128
+    with open_alp(sample_rate=300_000, trigger="/Dev1/PFI0") as bench:
+        bench.load(patterns)
+        capture = bench.capture().corrected(bench.profile)
+    assert bench.detector.sample_rate == pytest.approx(303_030.3)
+    expected = 8 * patterns.measure(digit()) / digit().sum()
+    np.testing.assert_allclose(capture.values, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("offered", "stated", "expected"),
+    [(0b111, None, "RSE"), (0b100, None, "DEFAULT"), (0b111, "DIFF", "DIFF")],
+)
+def test_inputs_are_measured_against_ground_where_the_card_can(lab, offered, stated, expected):
+    lab.daq.get_physical_chan_attribute_int32.return_value = offered
+    open_alp(terminal=stated).close()
+    modes = [call.args[3] for call in lab.daq.create_ai_voltage_chan.call_args_list]
+    assert modes == [nidaqmx.constants.TerminalConfiguration[expected].value] * 2
+
+
+@pytest.mark.parametrize(
+    ("call", "code", "remedy"),
+    [
+        ("AlpSeqAlloc", 1007, "--measurements"),
+        ("AlpSeqControl", 1021, "version"),
+        ("AlpSeqTiming", 1999, "off and on"),
+        ("AlpDevAlloc", 1999, "off and on"),
+        ("AlpSeqPut", 1012, "cable"),
+    ],
+)
+def test_each_error_code_has_its_own_remedy(lab, call, code, remedy):
+    lab.dmd.failing[call] = code
+    with pytest.raises(SpiliftError, match=f"{code}.*{remedy}") as refusal, open_alp() as bench:
+        bench.load(PATTERNS)
+    assert ("cable" in str(refusal.value)) == (remedy == "cable")
+    assert lab.calls[-1] == "clear_task"
 
 
 def test_a_mirrored_bench_gives_upright_masks_with_learned_patterns(lab):

@@ -2,13 +2,17 @@
 
 from spilift.bench.export import FRAME_FORMATS, export_frames
 from spilift.bench.frames import Dmd, Frames
-from spilift.bench.interface import Bench, Shot, SpoiltCapture, TraceBench, open_bench
+from spilift.bench.interface import Bench, Shot, SpoiltCapture, TraceBench
+from spilift.bench.opening import open_bench
+from spilift.bench.parts import Detector, Modulator
 
 __all__ = [
     "FRAME_FORMATS",
     "Bench",
+    "Detector",
     "Dmd",
     "Frames",
+    "Modulator",
     "Shot",
     "SpoiltCapture",
     "TraceBench",

@@ -1,20 +1,20 @@
 """What every bench does: load patterns once, then give captures."""
 
-import inspect
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from importlib.metadata import entry_points
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from spilift.captures import Capture, Profile
 from spilift.captures.measurements import to_measurements
 from spilift.captures.traces import cut_at_rising_edges
-from spilift.errors import SpiliftError, explain_invalid
+from spilift.errors import SpiliftError
 from spilift.optics import Acquisition
 
-ENTRY_POINTS = "spilift.benches"
+_AT_LIMIT = 0.999
+_DIGITS = 7
+"""So many lose nothing, and are written to a recording and read back exactly."""
 
 
 class SpoiltCapture(SpiliftError):
@@ -34,10 +34,25 @@ class Shot:
     scene: np.ndarray | None = None
     """What a simulated bench looked at."""
 
+    @classmethod
+    def of_levels(
+        cls, levels: np.ndarray, acquisition: Acquisition, saturated: float | None
+    ) -> Self:
+        """From the levels of all the frames that `Frames` gives for this acquisition."""
+        if 0 < (peak := np.abs(levels).max()) < np.inf:
+            levels = levels.round(_DIGITS - 1 - int(np.floor(np.log10(peak))))
+        return cls(levels, acquisition, saturated=saturated)
+
     def corrected(self, profile: Profile) -> Capture:
         with np.errstate(all="ignore"):
             capture = to_measurements(self.readings, self.layout, profile, self.acquisition)
         return replace(capture, acquisition=self.acquisition)
+
+
+def share_at_limit(signal: np.ndarray, full_scale: float | None) -> float | None:
+    if full_scale is None:
+        return None
+    return np.count_nonzero(np.abs(signal) >= _AT_LIMIT * full_scale) / len(signal)
 
 
 class Bench(ABC):
@@ -47,6 +62,10 @@ class Bench(ABC):
     """How its readings are to be corrected and turned."""
     knows_patterns = True
     """False where the patterns are only a user's word, and so are checked."""
+    seconds = 0.0
+    """About how long one capture takes, where that is known."""
+    delay: float | None = None
+    """Seconds from the start of the last capture to its first frame, where markers measure it."""
 
     @abstractmethod
     def load(self, acquisition: Acquisition) -> None:
@@ -90,35 +109,4 @@ class TraceBench(Bench):
             levels = cut_at_rising_edges(signal, synch, frames, self.profile.settle)
         except SpiliftError as error:
             raise SpoiltCapture(str(error)) from error
-        # Seven digits lose nothing, and are written to a recording and read back exactly.
-        peak = np.abs(levels).max()
-        levels = levels.round(6 - int(np.floor(np.log10(peak)))) if 0 < peak < np.inf else levels
-        saturated = None
-        if self.full_scale is not None:
-            saturated = np.count_nonzero(np.abs(signal) >= 0.999 * self.full_scale) / len(signal)
-        return Shot(levels, self.acquisition, saturated=saturated)
-
-
-def open_bench(name: str, profile: Profile | None = None, **options: Any) -> Bench:
-    """A bench by its entry point's name. `options`, which may be text, go to its constructor."""
-    from pydantic import ValidationError, validate_call
-
-    known = entry_points(group=ENTRY_POINTS)
-    if name not in known.names:
-        raise SpiliftError(f"There is no bench '{name}'. Use: {', '.join(sorted(known.names))}.")
-    kind = known[name].load()
-    accepted = [key for key in inspect.signature(kind).parameters if key != "profile"]
-    if unknown := [key for key in options if key not in accepted]:
-        raise SpiliftError(
-            f"The {name} bench has no option '{unknown[0]}'. It has: {', '.join(accepted)}."
-        )
-    if profile is not None and "profile" in inspect.signature(kind).parameters:
-        options["profile"], profile = profile, None
-    bench: Bench = kind.__new__(kind)
-    try:
-        validate_call(config={"arbitrary_types_allowed": True})(kind.__init__)(bench, **options)
-    except ValidationError as error:
-        raise SpiliftError(f"An option of the {name} bench: {explain_invalid(error)}") from error
-    if profile is not None:
-        bench.profile = profile
-    return bench
+        return Shot.of_levels(levels, self.acquisition, share_at_limit(signal, self.full_scale))
