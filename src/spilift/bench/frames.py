@@ -1,19 +1,23 @@
-"""An acquisition as the binary frames that a DMD shows."""
+"""An acquisition as the frames that a DMD or a screen shows."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from spilift.bench.markers import MARKER, Markers
-from spilift.captures.matching import oriented
 from spilift.errors import SpiliftError
 from spilift.optics import Acquisition
+from spilift.optics.patterns.base import oriented, oriented_size
+from spilift.optics.sizes import Size
 
 TOP_FRAME_RATE = 22_727.0
 """Binary frames a second of a DLP7000."""
 _MOST_MIRRORS = 8192
+_ROUNDING = 1e-4
+_PLASTIC_RATIO = 1.324717957244746
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,13 @@ DMDS = {
 
 @dataclass(frozen=True)
 class Frames:
-    """Each pattern, then its complement, centred at the largest whole scale. The border is off."""
+    """An acquisition's frames, centred at the largest whole scale. The border is off.
+
+    Iterating gives binary frames, in which grey is dithered. `shades` gives 8-bit ones.
+
+    >>> Frames(Acquisition.named("zigzag", 128, 10), Dmd.parse("dlp4500")).span
+    (1024, 512)
+    """
 
     acquisition: Acquisition
     dmd: Dmd
@@ -65,10 +75,9 @@ class Frames:
             )
 
     @property
-    def _size(self) -> tuple[int, int]:
+    def _size(self) -> Size:
         """A pattern's rows and columns as it is shown."""
-        rows, columns = self.acquisition.size
-        return (columns, rows) if self.orientation.count("transpose") % 2 else (rows, columns)
+        return oriented_size(self.acquisition.size, self.orientation)
 
     @property
     def _rows_a_column(self) -> int:
@@ -82,7 +91,7 @@ class Frames:
         return min(self.dmd.width // columns, self.dmd.height // (rows * self._rows_a_column))
 
     @property
-    def span(self) -> tuple[int, int]:
+    def span(self) -> Size:
         """The rows and columns of mirrors that the patterns fill."""
         rows, columns = self._size
         return self.scale * rows * self._rows_a_column, self.scale * columns
@@ -99,33 +108,67 @@ class Frames:
 
     @property
     def markers(self) -> Markers | None:
-        return Markers(2 * self.acquisition.measurements) if self.is_marked else None
+        return Markers(self.acquisition.frame_count) if self.is_marked else None
+
+    @cached_property
+    def is_grey(self) -> bool:
+        """Whether any frame has shades between on and off."""
+        return any(np.abs(f - f.round()).max() > _ROUNDING for f in self.acquisition.frames())
 
     def __len__(self) -> int:
-        return 2 * self.acquisition.measurements if self.markers is None else self.markers.total
+        return self.acquisition.frame_count if self.markers is None else self.markers.total
 
     def __iter__(self) -> Iterator[np.ndarray]:
         """(height, width) booleans, True where a mirror is on."""
-        (top, left), (rows, columns) = self.corner, self.span
-        for cells in self.cells():
-            wide = cells.repeat(columns // cells.shape[1], axis=1)
-            frame = np.zeros(self.shape[1:], bool)
-            frame[top : top + rows, left : left + columns] = wide.repeat(rows // len(cells), axis=0)
-            yield frame
+        return map(self._placed, self.cells())
+
+    def shades(self) -> Iterator[np.ndarray]:
+        """(height, width) uint8 without dithering, in proportion to the light: 255 is on."""
+        return (self._placed((255 * frame).round().astype(np.uint8)) for frame in self._shares())
 
     def cells(self) -> Iterator[np.ndarray]:
-        """Each frame's patterned area, on a grid of equal cells that may each span many mirrors."""
-        patterns = self._patterns()
-        if (markers := self.markers) is None:
-            yield from patterns
-            return
-        marked = {at: on for row in markers.positions for at, on in zip(row, MARKER, strict=True)}
-        for position in range(markers.total):
-            yield np.full(self._size, marked[position]) if position in marked else next(patterns)
+        """Each frame's patterned area as booleans: one a mirror if dithered, else one a pixel."""
+        if not self.is_grey:
+            return (frame > 0.5 for frame in self._shares())
+        thresholds = _dither_thresholds(self._size, self.span)
+        return (self._enlarged(frame) > thresholds for frame in self._shares())
 
-    def _patterns(self) -> Iterator[np.ndarray]:
-        for index in range(self.acquisition.measurements):
-            pattern = self.acquisition.take(slice(index, index + 1)).coarse(self.acquisition.side)
-            on = oriented(pattern[0] > 0, reversed(self.orientation))
-            yield on
-            yield ~on
+    def _shares(self) -> Iterator[np.ndarray]:
+        """Each frame at the patterns' size, from 0 to 1."""
+        marked = {}
+        if (markers := self.markers) is not None:
+            marked = {at: MARKER[step] for (_, step), at in np.ndenumerate(markers.positions)}
+        frames = self.acquisition.frames()
+        for position in range(len(self)):
+            if position in marked:
+                yield np.full(self._size, marked[position], np.float32)
+            else:
+                yield oriented(next(frames), reversed(self.orientation)).astype(np.float32)
+
+    def _enlarged(self, cells: np.ndarray) -> np.ndarray:
+        rows, columns = self.span
+        return cells.repeat(columns // cells.shape[1], axis=1).repeat(rows // len(cells), axis=0)
+
+    def _placed(self, cells: np.ndarray) -> np.ndarray:
+        (top, left), (rows, columns) = self.corner, self.span
+        frame = np.zeros(self.shape[1:], cells.dtype)
+        frame[top : top + rows, left : left + columns] = self._enlarged(cells)
+        return frame
+
+
+def _dither_thresholds(size: Size, span: Size) -> np.ndarray:
+    """For each mirror, the shade above which it is on. Each pixel is right to within one mirror.
+
+    Error diffusion would carry a change across the frame. With fixed thresholds, frames differ
+    only where their shades do, so the grey ground of a small wavelet cancels exactly.
+    """
+    pixel = span[0] // size[0], span[1] // size[1]
+    ranks = _scattered(pixel).ravel().argsort().argsort().reshape(pixel)
+    thresholds = (_scattered(size)[:, None, :, None] + ranks[:, None, :]) / ranks.size
+    return thresholds.reshape(span).clip(_ROUNDING, 1 - _ROUNDING).astype(np.float32)
+
+
+def _scattered(size: Size) -> np.ndarray:
+    """Numbers from 0 to 1 that lie evenly in every neighbourhood: the R2 sequence."""
+    rows, columns = np.indices(size)
+    return (0.5 + columns / _PLASTIC_RATIO + rows / _PLASTIC_RATIO**2) % 1

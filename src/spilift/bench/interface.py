@@ -86,7 +86,7 @@ class Bench(ABC):
 
 
 class TraceBench(Bench):
-    """A bench that shows each pattern and its complement, and samples a photodiode and a synch."""
+    """A bench that shows an acquisition's `Frames`, and samples a photodiode and a synch."""
 
     full_scale: float | None = None
     """The largest sample that the detector and converter can give."""
@@ -104,7 +104,7 @@ class TraceBench(Bench):
         self.acquisition = acquisition
 
     def capture(self) -> Shot:
-        (signal, synch), frames = self.trace(), 2 * self.acquisition.measurements
+        (signal, synch), frames = self.trace(), self.acquisition.frame_count
         try:
             levels = cut_at_rising_edges(signal, synch, frames, self.profile.settle)
         except SpiliftError as error:

@@ -88,7 +88,7 @@ class ScreenModulator(Modulator):
     def _send(self, *request: object) -> None:
         assert self._window.stdin is not None
         # If the window has gone, the missing answer says so.
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             pickle.dump(request, self._window.stdin)
             self._window.stdin.flush()
 
@@ -96,7 +96,7 @@ class ScreenModulator(Modulator):
         assert self._window.stdout is not None
         try:
             answer = pickle.load(self._window.stdout)
-        except EOFError:
+        except (EOFError, ValueError):
             raise SpiliftError("The patterns' window was closed. Start the bench again.") from None
         if isinstance(answer, str):
             raise SpiliftError(answer)

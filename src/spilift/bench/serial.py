@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 import numpy as np
@@ -58,7 +59,6 @@ class SerialDetector(Detector):
         self.full_scale = full_scale
         self._lines: SimpleQueue[tuple[float, bytes]] | None = SimpleQueue()
         self._closing = threading.Event()
-        self._failure: OSError | None = None
         # The port is drained all the time, or old samples would pile up between captures.
         self._thread = threading.Thread(target=self._listen, daemon=True)
         self._thread.start()
@@ -72,7 +72,8 @@ class SerialDetector(Detector):
 
     def _listen(self) -> None:
         unfinished = b""
-        try:
+        # A port that is lost ends the thread, and whoever waits for a line reports that.
+        with suppress(OSError):
             while not self._closing.is_set():
                 data = unfinished + self._port.read(self._port.in_waiting or 1)
                 *whole, unfinished = data.split(b"\n")
@@ -81,20 +82,18 @@ class SerialDetector(Detector):
                 if (lines := self._lines) is not None:
                     for line in filter(bytes.strip, whole):
                         lines.put((time.perf_counter(), line))
-        except OSError as error:
-            self._failure = error
 
     def _arrivals(self, patience: float) -> Iterator[tuple[float, bytes]]:
         """Each line with the time at which it came."""
         lines, waited = self._lines, 0.0
         assert lines is not None
-        while waited < patience and self._failure is None:
+        while waited < patience and self._thread.is_alive():
             try:
                 yield lines.get(timeout=_POLL_SECONDS)
                 waited = 0
             except Empty:
                 waited += _POLL_SECONDS
-        if self._failure is not None:
+        if not self._thread.is_alive():
             raise SpiliftError(f"The port {self._port.name} was lost. Check its cable.")
         raise SpiliftError(
             f"No line came from {self._port.name} in {patience} seconds. Check that the sketch "
