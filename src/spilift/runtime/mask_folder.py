@@ -198,7 +198,7 @@ def _encoded(ending: str, array: np.ndarray) -> bytes:
 
 
 class _Stack:
-    """An .npy file of `layers` arrays `like` this one, written in order, and never all in memory."""
+    """An .npy file of `layers` arrays `like` this one, written in order and never held whole."""
 
     def __init__(self, file: BinaryIO, layers: int, like: np.ndarray) -> None:
         self._file, self._layers, self._written = file, layers, 0
