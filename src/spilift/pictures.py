@@ -2,6 +2,7 @@
 
 import colorsys
 import io
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +35,8 @@ def as_picture(output: np.ndarray) -> Image.Image:
 
 def png_bytes(output: np.ndarray) -> bytes:
     """The PNG file of `as_picture(output)`."""
-    as_picture(output).save(content := io.BytesIO(), "PNG", compress_level=3)
+    # Runs are all that a mask has, and coding only those is both faster and smaller.
+    as_picture(output).save(content := io.BytesIO(), "PNG", compress_type=zlib.Z_RLE)
     return content.getvalue()
 
 

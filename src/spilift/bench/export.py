@@ -115,7 +115,7 @@ def export_frames(
         "format": kind,
         "encoding": FRAME_FORMATS[kind][1],
         "frames": len(frames),
-        "sequence": "each pattern, then its complement",
+        "sequence": acquisition.encoding.description,
         "dmd": vars(frames.dmd),
         "scale": frames.scale,
         "top": frames.corner[0],

@@ -15,7 +15,7 @@ from spilift.errors import SpiliftError
 from spilift.files import BLANK_SEAL, Outputs, PathLike
 from spilift.optics import Acquisition
 
-CAPTURE_VERSION = 2
+CAPTURE_VERSION = 3
 SIMULATION = "simulation"
 
 
@@ -69,7 +69,7 @@ _WRITERS = {".npy": _npy, ".npz": _npz, ".mat": _mat, ".txt": _text, ".csv": _cs
 def save_capture(
     path: PathLike, readings: ArrayLike, acquisition: Acquisition, *, overwrite: bool = False
 ) -> None:
-    """Write (M,) or (B, M) pair differences in the format of the path's suffix.
+    """Write (M,) or (B, M) readings, one for each pattern, in the format of the path's suffix.
 
     A file that this function did not write, or that has changed since, needs `overwrite`.
 

@@ -7,7 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Context, Exit, Option
 
 import spilift
-from spilift.cli.output import BAD_INPUT, AsJson, ModelName, Overwrite, report, say, tell
+from spilift.cli.output import (
+    BAD_INPUT,
+    AsJson,
+    Encoding,
+    ModelName,
+    OtherPatterns,
+    OtherSize,
+    Overwrite,
+    pattern_files,
+    report,
+    say,
+    tell,
+)
+from spilift.cli.output import First as First
 from spilift.cli.profile_options import with_profile
 from spilift.files import Outputs
 
@@ -16,13 +29,11 @@ if TYPE_CHECKING:
 
 CapturePath = Annotated[Path, Argument(metavar="CAPTURE", help="The file that the bench wrote.")]
 Index = Annotated[int, Option(help="Which capture of a file with many, from 0.")]
-First = Annotated[int | None, Option(metavar="M", help="Use only the first M patterns.")]
 
 
 def _inputs(context: Context, profile: "Profile") -> list[str | Path | None]:
     """The files that a command's bench options name."""
-    patterns = profile.patterns or ""
-    return [context.params["profile"], patterns, patterns.rpartition(":")[0]]
+    return [context.params["profile"], *pattern_files(profile.patterns)]
 
 
 @with_profile
@@ -129,8 +140,13 @@ def reconstruct(
 
 
 def patterns(
-    model: ModelName,
     out: Annotated[Path, Option(metavar="PATH", help="A folder, or a .bin, .npy or .mat file.")],
+    model: Annotated[
+        str | None, Argument(metavar="[MODEL]", help="Whose patterns to write, if not --patterns.")
+    ] = None,
+    name: OtherPatterns = None,
+    size: OtherSize = None,
+    encoding: Encoding = None,
     dmd: Annotated[str, Option(help="dlp7000, dlp6500, dlp4500, or WIDTHxHEIGHT.")] = "dlp7000",
     kind: Annotated[
         str | None, Option("--format", help="png, bmp, bin, npy or mat; by default from PATH.")
@@ -146,11 +162,20 @@ def patterns(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write a model's frames for the DMD, with their manifest."""
-    acquisition = spilift.load(model).first_patterns(measurements)
+    """Write frames for the DMD, with their manifest: a model's own, or any family's."""
+    from spilift.runtime.simulation import choose_patterns
+
+    loaded = None if model is None else spilift.load(model)
+    acquisition = choose_patterns(loaded, name, size, measurements, encoding)
     profile = spilift.Profile(transpose=transpose, flip=flip, turn=turn)
     manifest = spilift.export_frames(
-        acquisition, out, dmd, kind, profile, overwrite=overwrite, inputs=[model]
+        acquisition,
+        out,
+        dmd,
+        kind,
+        profile,
+        overwrite=overwrite,
+        inputs=[model, *pattern_files(name)],
     )
     summary = {"path": str(out)} | manifest | {"acquisition": acquisition.summary()}
     report(summary, as_json, hide=("format_version", "seal", "checksum"))

@@ -6,7 +6,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 import spilift
-from spilift.cli.output import AsJson, Data, ModelName, Overwrite, report, say
+from spilift.cli.output import (
+    AsJson,
+    Data,
+    Encoding,
+    First,
+    ModelName,
+    OtherPatterns,
+    OtherSize,
+    Overwrite,
+    pattern_files,
+    report,
+    say,
+)
 from spilift.errors import import_extra
 from spilift.files import Outputs
 from spilift.system_names import SYSTEM_NAMES
@@ -40,7 +52,7 @@ def evaluate(
     snr: Snr = None,
     photons: Photons = None,
     faults: FaultList = None,
-    measurements: Annotated[int | None, Option(metavar="M", help="Use only the first M.")] = None,
+    measurements: First = None,
     split: Annotated[str, Option(help="test, val, train, or all for new data.")] = "test",
     seed: NoiseSeed = 1,
     as_json: AsJson = False,
@@ -67,21 +79,28 @@ def simulate(
     photons: Photons = None,
     faults: FaultList = None,
     seed: NoiseSeed = 1,
+    patterns: OtherPatterns = None,
+    size: OtherSize = None,
+    measurements: First = None,
+    encoding: Encoding = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write the readings that a bench would give."""
     from spilift.captures.writing import SIMULATION, write_capture
-    from spilift.runtime.evaluation import simulate_files
+    from spilift.optics import Detector
+    from spilift.runtime.simulation import choose_patterns, simulate_files
 
-    outputs = Outputs(overwrite, [model, *images])
+    outputs = Outputs(overwrite, [model, *images, *pattern_files(patterns)])
     outputs.check(out, SIMULATION)
     loaded = spilift.load(model)
+    acquisition = choose_patterns(loaded, patterns, size, measurements, encoding)
     bench = spilift.Faults.parse(faults) if faults else None
-    readings = simulate_files(loaded, images, snr=snr, photons=photons, faults=bench, seed=seed)
+    detector = Detector(snr=snr, photons=photons, faults=bench)
+    readings = simulate_files(loaded, acquisition, images, detector, seed)
     if len(images) == 1:
         readings = readings[0]
-    write_capture(out, readings, loaded.acquisition, outputs, SIMULATION)
-    say(f"{out}: {len(images)} x {loaded.acquisition}")
+    write_capture(out, readings, acquisition, outputs, SIMULATION)
+    say(f"{out}: {len(images)} x {acquisition}")
 
 
 def info(

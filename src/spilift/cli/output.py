@@ -1,4 +1,7 @@
-"""Printing. Results go to standard output, all else to standard error, and none of it is markup."""
+"""The options that commands share, and printing.
+
+Results go to standard output, all else to standard error, and none of it is markup.
+"""
 
 import json
 import sys
@@ -18,6 +21,23 @@ ModelName = Annotated[
     str,
     typer.Argument(metavar="MODEL", help="digits, cells, shapes, a run folder or an .onnx file."),
 ]
+OtherPatterns = Annotated[
+    str | None,
+    typer.Option(
+        "--patterns",
+        metavar="NAME|FILE",
+        help="In place of the model's own: a Hadamard order, fourier, cosine, haar, raster, "
+        "s-matrix, or a file.",
+    ),
+]
+OtherSize = Annotated[
+    str | None, typer.Option("--size", help="Of the patterns: one side, or ROWSxCOLUMNS.")
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(help="The frames: pairs, single, or for Fourier three-step or four-step."),
+]
+First = Annotated[int | None, typer.Option(metavar="M", help="Use only the first M patterns.")]
 Data = Annotated[
     str,
     typer.Argument(
@@ -25,6 +45,11 @@ Data = Annotated[
         help="mnist, wbc, carvana, fashion-mnist, shapes, or a folder with images/ and masks/.",
     ),
 ]
+
+
+def pattern_files(patterns: str | None) -> list[str]:
+    """The names under which `--patterns FILE` or `FILE:VARIABLE` may be a command's input."""
+    return [patterns, patterns.rpartition(":")[0]] if patterns else []
 
 
 def _printable(text: str) -> str:

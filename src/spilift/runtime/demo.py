@@ -10,8 +10,8 @@ from spilift.datasets import read_scene
 from spilift.datasets.dataset import to_unit
 from spilift.datasets.shapes import generate_scene
 from spilift.files import Outputs
+from spilift.optics import simulate
 from spilift.pictures import figure, png_bytes, show
-from spilift.runtime.evaluation import simulate
 from spilift.runtime.model import BUNDLED_FOLDER, load
 from spilift.runtime.segmenting import segment_file
 
@@ -31,9 +31,12 @@ class Example:
 def run_demo(folder: Path, overwrite: bool = False) -> tuple[list[Example], Path]:
     """Write each example's three files, and one picture of them all."""
     models = {name: load(name) for name in ("digits", "shapes")}
-    side = models["digits"].acquisition.side
     digits = sorted(BUNDLED_FOLDER.glob("digit-*.png"))
-    scenes = [("digits", path.stem, read_scene(path, side)) for path in digits]
+    scenes = [
+        ("digits", path.stem, read_scene(path, models["digits"].acquisition.size))
+        for path in digits
+    ]
+    side, _ = models["shapes"].acquisition.size
     scenes.append(
         ("shapes", "shapes", generate_scene(side, np.random.default_rng(_SHAPES_SEED))[0])
     )

@@ -97,7 +97,13 @@ def segment_to_folder(
                 continue
             with ExitStack() as stacks:
                 saver.begin(file, claimed, stacks)
-                yield from segment_captures(model, file, saver.save, measurements, force)
+                # Saved here, so that the model's thread can go on to the next captures.
+                for index, result in segment_captures(model, file, _numbered, measurements, force):
+                    yield saver.save(index, result)
+
+
+def _numbered(index: int, result: Result) -> tuple[int, Result]:
+    return index, result
 
 
 def _pixel_size(profile: Profile) -> float | None:
