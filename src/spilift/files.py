@@ -31,8 +31,8 @@ _SEAL = re.compile(rb"spilift-seal:([0-9a-f]{8})([0-9a-f]{8})([0-9a-f]{8})")
 _BLANK = BLANK_SEAL.encode()
 _REACH = 256
 """A seal lies within this many bytes of a file's start or end."""
-_UNCHECKED = len(_BLANK) + 4
-"""The checksum leaves out the seal and the next four bytes, where a PNG has the seal's own CRC."""
+_PNG_START = b"\x89PNG"
+_PNG_CRC_BYTES = 4
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 _PNG_COMMENT = b"tEXtComment\0"
 _MAT_TEXT_BYTES = 116
@@ -199,9 +199,20 @@ def _hash(text: str) -> bytes:
     return b"%08x" % zlib.crc32(text.encode(errors="backslashreplace"))
 
 
+def _is_png(file: BinaryIO) -> bool:
+    file.seek(0)
+    return file.read(len(_PNG_START)) == _PNG_START
+
+
 def _checksum(file: BinaryIO, place: int | None) -> bytes:
+    """Of all but the seal at `place`."""
     size, total = file.seek(0, os.SEEK_END), 0
-    spans = [(0, size)] if place is None else [(0, place), (place + _UNCHECKED, size)]
+    spans = [(0, size)]
+    if place is not None:
+        resume = place + len(_BLANK)
+        if _is_png(file):  # The seal's own CRC follows it.
+            resume += _PNG_CRC_BYTES
+        spans = [(0, place), (resume, size)]
     for start, stop in spans:
         file.seek(start)
         for at in range(start, stop, _BLOCK):
@@ -227,11 +238,11 @@ def _make_room(file: BinaryIO) -> int | None:
     """The place for a seal that other programs pass over, or None if the format has none."""
     file.seek(0)
     head = file.read(_REACH)
-    if head.startswith(b"\x89PNG"):
+    if head.startswith(_PNG_START):
         file.seek(-len(_PNG_END), os.SEEK_END)
         file.write(struct.pack(">I", len(_PNG_COMMENT + _BLANK) - 4) + _PNG_COMMENT)
         place = file.tell()
-        file.write(bytes(_UNCHECKED) + _PNG_END)
+        file.write(_BLANK + bytes(_PNG_CRC_BYTES) + _PNG_END)
         return place
     if head.startswith(b"\x93NUMPY"):  # The header gives the array's length.
         return file.seek(0, os.SEEK_END)
@@ -250,8 +261,7 @@ def _seal(file: BinaryIO, path: Path, kind: str, source: str) -> None:
     if place is None:
         _beside(path).write_bytes(seal)
         return
-    file.seek(0)
-    if file.read(4) == b"\x89PNG":
+    if _is_png(file):
         seal += struct.pack(">I", zlib.crc32(_PNG_COMMENT + seal))
     file.seek(place)
     file.write(seal)

@@ -64,3 +64,24 @@ def test_bad_requests_write_nothing(radial_digits, tmp_path, out, dmd, message):
     with pytest.raises(SpiliftError, match=message):
         spilift.export_frames(radial_digits.acquisition, tmp_path / out, dmd)
     assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
+
+
+def test_new_frames_replace_all_of_the_old_and_nothing_else(tmp_path):
+    def export(count, kind, **options):
+        patterns = Acquisition.named("radial", 32, count)
+        spilift.export_frames(patterns, tmp_path, "32x32", kind, **options)
+        return sorted(path.name for path in tmp_path.iterdir())
+
+    export(8, "bmp")
+    (tmp_path / "notes.txt").touch()
+    expected = ["0000.png", "0001.png", "0002.png", "0003.png", "manifest.json", "notes.txt"]
+    assert export(2, "png") == expected
+
+    Image.new("1", (32, 32)).save(tmp_path / "0001.png")
+    with pytest.raises(SpiliftError, match="overwrite"):
+        export(2, "png")
+    assert export(2, "png", overwrite=True) == expected
+
+    (tmp_path / "2026.png").touch()
+    with pytest.raises(SpiliftError, match=r"2026\.png would be taken for one of the frames"):
+        export(2, "png", overwrite=True)

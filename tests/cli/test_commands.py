@@ -1,5 +1,3 @@
-import json
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -11,23 +9,9 @@ from support import DIGIT_FILES, RELEASED, digit, disc, frame_levels, iou, write
 
 import spilift
 from spilift import Acquisition
-from spilift.cli import app, main
+from spilift.cli import app
 
 RADIAL = RELEASED / "digits.onnx"
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def command(line, *paths, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main([*shlex.split(line), *map(str, paths)])
-        out, err = capsys.readouterr()
-        assert stop.value.code == status, err
-        return json.loads(out) if "--json" in line else err if status else out
-
-    return command
 
 
 def picture(path):

@@ -30,6 +30,8 @@ _FIRST_SLACK = 16.0
 """The same on its second sighting, when its velocity is still unknown."""
 _EDGE_ERROR = 2.0
 """Pixels by which a box may be off. Obeying it more closely makes slow objects rebound."""
+_WHOLE = 0.95
+"""From this share of a track's area, an object is in full view."""
 _SPECK = 0.25
 """Below this share of a track's area, a region is noise beside the one that covers the track."""
 _NO_MATCH = 1e6
@@ -59,6 +61,13 @@ class _Track:
         self.area, self.last_seen = found.area, time
         self.extent = _box(found) - [[found.x], [found.y]]
         self.sightings += 1
+
+    def glimpse(self, part: SceneObject, time: float) -> None:
+        """A part's centroid is not the object's, which need only be where it holds that part."""
+        expected, (low, high) = self.expected(time), (_box(part) - self.extent).T
+        x, y = np.clip([expected.real, expected.imag], high - _EDGE_ERROR, low + _EDGE_ERROR)
+        self.move(complex(x, y), time)
+        self.last_seen = time
 
 
 class Tracker:
@@ -103,10 +112,12 @@ class Tracker:
                 tracks = [_Track(self.next_id, found, time)]
                 self._tracks += tracks
                 self.next_id += 1
-            elif len(tracks) == 1:
-                tracks[0].see(found, time)
-            else:
+            elif len(tracks) > 1:
                 _carry(tracks, found, time)
+            elif _is_partly_hidden(tracks[0], found, objects):
+                tracks[0].glimpse(found, time)
+            else:
+                tracks[0].see(found, time)
             tracked.append(replace(found, track=min(track.number for track in tracks)))
         return tracked
 
@@ -137,6 +148,16 @@ def _centre(found: SceneObject) -> complex:
 
 def _box(found: SceneObject) -> np.ndarray:
     return np.array([[found.left, found.right], [found.top, found.bottom]])
+
+
+def _is_partly_hidden(track: _Track, found: SceneObject, objects: Sequence[SceneObject]) -> bool:
+    """Whether it has shrunk while it touches an object of another class."""
+    return found.area < _WHOLE * track.area and any(
+        other.class_id != found.class_id
+        and max(other.left, found.left) <= min(other.right, found.right) + 1
+        and max(other.top, found.top) <= min(other.bottom, found.bottom) + 1
+        for other in objects
+    )
 
 
 def _carry(tracks: Sequence[_Track], region: SceneObject, time: float) -> None:
