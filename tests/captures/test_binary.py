@@ -1,17 +1,24 @@
+import gzip
 import io
+import struct
+import wave
 import zipfile
+from datetime import datetime
 
 import h5py
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from nptdms import ChannelObject, TdmsWriter
+from scipy import sparse
 from scipy.io import loadmat, savemat
 from support import scene
 
 from spilift import Acquisition, Profile, SpiliftError, read_capture, save_capture
 from spilift.captures import open_captures
+from spilift.captures.formats import contents, matching_names, read_contents
 
 ACQUISITION = Acquisition.named("radial", 128, 128)
 MANY = ACQUISITION.measure(np.stack([scene(seed) for seed in range(20)]))
@@ -23,15 +30,61 @@ def hdf5(path, **arrays):
         file.update({f"run/{name}": values for name, values in arrays.items()})
 
 
+def store73(group, name, value):
+    """As MATLAB does: reversed axes, a class on each node, and the items of cells under #refs#."""
+
+    def references(items):
+        refs = group.file.require_group("#refs#")
+        stored = np.empty(items.shape, h5py.ref_dtype)
+        for at in np.ndindex(items.shape):
+            stored[at] = store73(refs, f"{id(stored)}-{len(refs)}", items[at]).ref
+        return np.atleast_2d(stored).T
+
+    kind = "double"
+    if isinstance(value, dict):
+        node, kind = group.create_group(name), "struct"
+        for field, inner in value.items():
+            store73(node, field, inner)
+    elif isinstance(value, str):
+        codes = np.frombuffer(value.encode("utf-16-le"), np.uint16)
+        node, kind = group.create_dataset(name, data=codes[:, None]), "char"
+    elif (value := np.asarray(value)).dtype.names:
+        node, kind = group.create_group(name), "struct"
+        for field in value.dtype.names:
+            node[field] = references(value[field])
+    elif value.dtype.hasobject:
+        node, kind = group.create_dataset(name, data=references(value)), "cell"
+    elif not value.size:
+        node = group.create_dataset(name, data=np.zeros(2, np.uint64))
+        node.attrs["MATLAB_empty"] = np.uint8(1)
+    else:
+        if value.dtype.kind == "c":
+            value = value.view([("real", float), ("imag", float)])
+        node = group.create_dataset(name, data=np.atleast_2d(value).T)
+    node.attrs["MATLAB_class"] = np.bytes_(kind)
+    return node
+
+
 def mat73(path, **arrays):
     with h5py.File(path, "w", userblock_size=512) as file:
-        for name, values in arrays.items():
-            file[name] = np.atleast_2d(values).T
-            file[name].attrs["MATLAB_class"] = np.bytes_("double")
-        file["note"] = np.frombuffer("a long enough note".encode("utf-16-le"), np.uint16)
-        file["note"].attrs["MATLAB_class"] = np.bytes_("char")
+        for name, value in (arrays | {"note": "a long enough note"}).items():
+            store73(file, name, value)
     with path.open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file")
+
+
+def mat5(path, **arrays):
+    savemat(path, arrays)
+
+
+def xlsx(path, **sheets):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes", "Bench 2, lamp at 5 V"])
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
 
 
 def tdms(path, **arrays):
@@ -119,6 +172,191 @@ def test_a_cut_or_newer_capture_is_refused(tmp_path):
         read_capture(path)
 
 
+def cell(*items):
+    return np.fromiter(items, object)
+
+
+def structs(**fields):
+    array = np.empty(len(next(iter(fields.values()))), [(name, object) for name in fields])
+    for name, items in fields.items():
+        array[name] = cell(*items)
+    return array
+
+
+EMPTY, LOST = np.empty((0, 0)), np.full(128, np.nan)
+NESTED = {
+    "a cell of captures": (cell(*MANY[:3]), {"x": MANY[:3]}),
+    "a cell of one": (cell(VALUES), {"x": VALUES}),
+    "a cell of numbers": (cell(1.5, EMPTY, "lost", 4.0), {"x": [1.5, np.nan, np.nan, 4]}),
+    "an unfilled cell": (cell(VALUES, EMPTY, MANY[1]), {"x": [VALUES, LOST, MANY[1]]}),
+    "unequal lengths": (cell(VALUES, VALUES[:64]), {"x.1": VALUES, "x.2": VALUES[:64]}),
+    "a label": (cell("run 7", VALUES), {"x": [VALUES]}),
+    "a sheet": (cell("t", "v", 0.0, 1.5, 1.0, 2.5).reshape(3, 2), {"x": [[0, 1.5], [1, 2.5]]}),
+    "a cell of pictures": (cell(MANY[:2], MANY[2:4]), {"x": [MANY[:2], MANY[2:4]]}),
+    "structs": (
+        structs(signal=MANY[:3], gain=[1.0, 2.0, 3.0], who="abc"),
+        {"x.signal": MANY[:3], "x.gain": [1, 2, 3]},
+    ),
+    "a cell of structs": (cell({"v": MANY[0]}, {"v": MANY[1]}), {"x.v": MANY[:2]}),
+    "a cell in a struct": ({"runs": cell(*MANY[:2])}, {"x.runs": MANY[:2]}),
+}
+
+
+@pytest.mark.parametrize("write", [mat5, mat73])
+@pytest.mark.parametrize("kind", NESTED)
+def test_cells_and_structs_are_read(tmp_path, write, kind):
+    stored, expected = NESTED[kind]
+    write(tmp_path / "c.mat", x=stored)
+    found = read_contents(tmp_path / "c.mat").arrays
+    assert found.keys() == expected.keys()
+    for name, values in expected.items():
+        np.testing.assert_array_equal(found[name], np.array(values, float), strict=True)
+
+
+@pytest.mark.parametrize("write", [mat5, mat73])
+def test_a_vector_beside_structs_is_not_taken_for_them(tmp_path, write):
+    write(path := tmp_path / "c.mat", runs=structs(signal=MANY), dark=MANY[1] / 100)
+    with pytest.raises(SpiliftError, match=r"runs\.signal.*--variable"):
+        read_capture(path)
+    found = [capture.values for capture in open_captures(path, Profile(variable="signal"))]
+    np.testing.assert_array_equal(found, MANY)
+
+
+@pytest.mark.parametrize("write", [mat5, mat73, hdf5, WRITERS["c.npz"]])
+def test_complex_numbers_do_not_vanish(tmp_path, write):
+    write(path := tmp_path / "c.npz", z=VALUES * 1j, dark=VALUES)
+    assert list(read_contents(path).unread.values()) == ["complex"]
+    write(path, z=VALUES * 1j)
+    with pytest.raises(SpiliftError, match=r"z \(complex\)"):
+        read_capture(path)
+
+
+def object5(name, class_name):
+    """An opaque element of MAT v5: flags, three names, and a matrix that points to the object."""
+
+    def element(kind, data):
+        return struct.pack("<II", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    savemat(pointer := io.BytesIO(), {"p": np.zeros(6, np.uint32)})
+    names = b"".join(element(1, text.encode()) for text in (name, "MCOS", class_name))
+    return element(14, element(6, struct.pack("<II", 17, 0)) + names + pointer.getvalue()[128:])
+
+
+def test_matlab_tables_are_named_and_other_objects_ignored(tmp_path):
+    mat5(path := tmp_path / "c.mat", dark=VALUES, s=sparse.eye(9))
+    path.write_bytes(path.read_bytes() + object5("T", "table") + object5("when", "datetime"))
+    assert read_contents(path).unread == {"s": "sparse", "T": "a MATLAB table"}
+    mat73(path, dark=VALUES, T=np.zeros(6), when=np.zeros(6))
+    with h5py.File(path, "r+") as file:
+        for name, kind in (("T", "table"), ("when", "datetime")):
+            file[name].attrs.update(MATLAB_class=np.bytes_(kind), MATLAB_object_decode=3)
+    found = read_contents(path)
+    assert (list(found.arrays), found.unread) == (["dark"], {"T": "a MATLAB table"})
+
+
+def test_the_fields_of_records_are_variables(tmp_path):
+    records = np.rec.fromarrays([np.arange(128.0), VALUES], names="time,volts")
+    np.save(tmp_path / "c.npy", records)
+    hdf5(tmp_path / "c.h5", log=records)
+    for name in ("c.npy", "c.h5"):
+        np.testing.assert_array_equal(read_capture(tmp_path / name).values, VALUES)
+
+
+@pytest.mark.parametrize("wanted", ["Dev1/ai0", "run/Dev1/ai0", "dev1/AI0", "ai0"])
+def test_a_tdms_channel_goes_by_its_own_name(tmp_path, wanted):
+    tdms(path := tmp_path / "c.tdms", **{"Dev1/ai0": VALUES, "Dev1/ai1": MANY[1]})
+    assert matching_names(read_contents(path).arrays, wanted) == ["run/Dev1/ai0"]
+
+
+def wav(path, samples, width=2):
+    if width == 1:
+        samples = samples + 128
+    with wave.open(str(path), "wb") as file:
+        file.setparams((samples.shape[1], width, 48000, 0, "NONE", ""))
+        file.writeframes(samples.astype("<i4").reshape(-1, 1).view(np.uint8)[:, :width].tobytes())
+
+
+@pytest.mark.parametrize(("width", "scale"), [(1, 1), (2, 1), (3, 256), (4, 1)])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_wav_samples_are_centred_on_silence(tmp_path, width, scale, channels):
+    samples = np.random.default_rng(0).integers(-128, 128, (300, channels))
+    wav(path := tmp_path / "c.wav", samples, width)
+    found = read_contents(path).arrays["readings"]
+    np.testing.assert_array_equal(found, scale * samples.squeeze())
+    path.write_bytes(path.read_bytes()[: -12 * width])
+    with pytest.raises(SpiliftError, match="shorter than its header"):
+        read_contents(path)
+
+
+def test_a_stereo_wav_is_cut_at_its_synch(tmp_path):
+    levels = (VALUES / np.abs(VALUES).max() * 30000).round()
+    synch = np.tile([20000] * 2 + [0] * 8, 128)
+    trace = np.pad(np.stack([np.repeat(levels, 10), synch], axis=1), ((20, 0), (0, 0)))
+    wav(tmp_path / "c.wav", trace)
+    found = read_capture(tmp_path / "c.wav", Profile(layout="differences"))
+    np.testing.assert_allclose(found.values, levels)
+
+
+SHEETS = {
+    "a column": [[v] for v in VALUES],
+    "a row": [["volts", *VALUES]],
+    "titled, and away from the corner": [
+        ["Run 7"],
+        [],
+        [None, "n", "volts"],
+        *([None, i, v] for i, v in enumerate(VALUES)),
+        [],
+        [None, "mean", 1.5],
+    ],
+    "dates": [
+        [datetime(2025, 11, 18, 10, 0, i // 4, i % 4 * 250000), v] for i, v in enumerate(VALUES)
+    ],
+    "pasted as text": [[f"{i};{v}".replace(".", ",")] for i, v in enumerate(VALUES)],
+}
+
+
+@pytest.mark.parametrize("kind", SHEETS)
+def test_a_sheet_is_read_as_a_table(tmp_path, kind):
+    xlsx(tmp_path / "c.xlsx", data=SHEETS[kind])
+    np.testing.assert_allclose(read_capture(tmp_path / "c.xlsx").values, VALUES)
+
+
+def test_sheets_are_variables_with_their_own_headers(tmp_path):
+    sheets = {name: [["n", name], *enumerate(v)] for name, v in zip("ab", MANY[1::-1], strict=True)}
+    xlsx(path := tmp_path / "c.xlsx", **sheets)
+    with pytest.raises(SpiliftError, match="--variable"):
+        read_capture(path)
+    np.testing.assert_allclose(read_capture(path, Profile(variable="b")).values, VALUES)
+    assert read_contents(path).names_of("b") == ("n", "b")
+
+
+@pytest.mark.parametrize(
+    ("position", "bad", "finding"),
+    [(50, None, "is empty"), (0, "#DIV/0!", "holds '#DIV/0!'"), (127, "#N/A", "holds '#N/A'")],
+)
+def test_a_bad_cell_is_named(tmp_path, position, bad, finding):
+    rows = [[bad if i == position else v] for i, v in enumerate(VALUES)]
+    xlsx(tmp_path / "c.xlsx", data=rows)
+    with pytest.raises(SpiliftError, match=f"Sheet 'data': Row {position + 1} {finding}"):
+        read_capture(tmp_path / "c.xlsx")
+
+
+def test_a_packed_file_keeps_the_limit_on_size(tmp_path, monkeypatch):
+    np.save(plain := io.BytesIO(), np.zeros(2**15))
+    (path := tmp_path / "c.npy.gz").write_bytes(gzip.compress(plain.getvalue()))
+    assert read_contents(path).arrays["readings"].shape == (2**15,)
+    monkeypatch.setattr(contents, "MAX_FILE_BYTES", 2**16)
+    with pytest.raises(SpiliftError, match="limit"):
+        read_contents(path)
+
+
+@pytest.mark.parametrize("option", [{"decimal": "comma"}, {"dtype": "float64"}])
+def test_an_option_without_effect_is_refused(tmp_path, option):
+    np.save(tmp_path / "c.npy", VALUES)
+    with pytest.raises(SpiliftError, match=f"NumPy, where --{next(iter(option))} has no effect"):
+        read_contents(tmp_path / "c.npy", **option)
+
+
 class Trap:
     def __reduce__(self):
         return pytest.fail, ("the capture was unpickled",)
@@ -129,7 +367,9 @@ def test_nothing_is_unpickled(tmp_path):
     np.savez(tmp_path / "c.npz", trap=np.array([Trap()]), volts=VALUES)
     with pytest.raises(SpiliftError, match="NumPy"):
         read_capture(tmp_path / "c.npy")
-    np.testing.assert_array_equal(read_capture(tmp_path / "c.npz").values, VALUES)
+    found = read_capture(tmp_path / "c.npz", Profile(variable="volts"))
+    np.testing.assert_array_equal(found.values, VALUES)
+    assert read_contents(tmp_path / "c.npz").unread == {"trap": "pickled"}
 
 
 def test_sizes_past_the_limits_are_refused_from_the_header(tmp_path):

@@ -65,6 +65,8 @@ class Format:
     name: str
     matches: Callable[[Source], bool]
     read: Callable[[Source], Contents]
+    options: tuple[str, ...] = ()
+    """Which of "decimal" and "dtype" it heeds. The others are refused."""
 
 
 def starts_with(*signatures: bytes) -> Callable[[Source], bool]:

@@ -9,7 +9,11 @@ from itertools import pairwise
 from spilift.errors import SpiliftError
 
 _WRAPPED = re.compile(r"(?:np|numpy)\.\w+\(([^()]*)\)")
-_PLAIN = str.maketrans({"[": "", "]": "", "\u2212": "-", "\u00a0": "", "\u202f": "", "\u200b": ""})
+_PLAIN = str.maketrans("\u2212", "-", "[]{}\u00a0\u202f\u200b\ufeff")
+_BRACKET = re.compile(r"[][{}]")
+_STATEMENT_END = re.compile(r"(?<=[]}]);\s*$")
+_COMMENT = re.compile(r"\s*(?:#(?![A-Z][A-Z/0]*[!?A])|%|//)")
+"""Spreadsheet errors such as #N/A and #DIV/0! are lost values, and not comments."""
 _NUMERIC_TOKEN = re.compile(r"[-+]?[.,]*\d[\d.,]*(?:[eE][-+]?\d+)?")
 _QUOTED = re.compile(r'"[^"]*"')
 
@@ -18,9 +22,17 @@ def tidy(line: str) -> str:
     """Undo what printing a Python list or pasting from a document does to numbers."""
     if "(" in line:
         line = _WRAPPED.sub(r"\1", line)
-    return (
-        line if line.isascii() and "[" not in line and "]" not in line else line.translate(_PLAIN)
-    )
+    if line.isascii() and not _BRACKET.search(line):
+        return line
+    return _STATEMENT_END.sub("", line).translate(_PLAIN)
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
+
+
+def uncommented(line: str) -> str:
+    return _COMMENT.sub("", line, count=1)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import webencodings
 
+from spilift.captures.formats.contents import Source
 from spilift.errors import SpiliftError
 
 _CHUNK_BYTES = 2**20
@@ -23,6 +24,11 @@ def _decoded(path: Path) -> Iterator[str]:
 
 def read_text(path: Path) -> str:
     return "".join(_decoded(path))
+
+
+def first_lines(source: Source) -> list[str]:
+    """Enough of a file's start to tell its format. The last line may be cut."""
+    return webencodings.decode(source.head, "utf-8")[0].splitlines()
 
 
 def line_blocks(path: Path) -> Iterator[list[str]]:

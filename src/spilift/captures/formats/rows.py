@@ -1,0 +1,108 @@
+"""What a table's rows look like, which tells them from titles, headers and footers.
+
+The columns that are numeric in most rows are the data. That one rule finds the samples under a
+title, a units row or a Rigol, Keysight or LabVIEW header, and beside Tektronix's metadata.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from spilift.captures.formats.dialect import Dialect
+from spilift.captures.formats.gaps import is_axis
+from spilift.errors import SpiliftError
+
+_MOST_CHANNELS = 16
+"""A wider table has its captures, and not its samples, in rows."""
+_FAILED = re.compile(
+    r"#[A-Z/0]+[!?]?|[-+]?(?:err(?:or)?|over ?(?:flow|load|range)?|ovld|ovf|n/?a|null|none|∞"
+    r"|timeout|\d\.#\w+)",
+    re.IGNORECASE,
+)
+
+
+class NoNumbersError(SpiliftError):
+    """The lines hold no table at all."""
+
+
+def is_failed_reading(text: str) -> bool:
+    """What instruments, spreadsheets and programs write in place of a number."""
+    return bool(_FAILED.fullmatch(text))
+
+
+class RowForm:
+    """The form of most lines in a sample."""
+
+    def __init__(self, sample: Sequence[str], dialect: Dialect) -> None:
+        self._dialect = dialect
+        rows = list(map(dialect.fields, sample))
+        kinds = [(self._numeric(fields), len(fields)) for fields in rows]
+        votes: Counter[tuple[tuple[int, ...], int]] = Counter()
+        for kind in kinds:
+            votes[kind] += len(kind[0])
+        winner, weight = votes.most_common(1)[0]
+        if not weight:
+            raise NoNumbersError(f"No column holds plain numbers, as in '{sample[-1][:60]}'.")
+        self.columns, self.width = winner
+        self.first = self.columns[0]
+        self.is_wide = len(self.columns) > _MOST_CHANNELS
+        usual = [fields for fields, kind in zip(rows, kinds, strict=True) if kind == winner]
+        self._starts_with_axis = self._is_axis([fields[self.first] for fields in usual])
+        self._axis_start = dialect.number(usual[0][self.first]) or 0.0
+        self.stamp = self._stamp_of(usual[0])
+        """The form of the date, clock time or other numbered text before the numbers, if any."""
+
+    def is_row(self, fields: list[str], line: str) -> bool:
+        """Whether a line is a row, sound or not."""
+        if self.first < len(fields) and self._dialect.number(fields[self.first]) is not None:
+            return True
+        return self._has_lost_its_first(fields, line)
+
+    def is_first_row(self, fields: list[str], line: str) -> bool:
+        """Above the data, "512 readings" is a title, and "Samples,512" is a note beside a row."""
+        if not self.is_row(fields, line) or (self.is_wide and 4 * len(fields) < self.width):
+            return False
+        if all(self._dialect.number(text) is not None for text in fields[self.width :] if text):
+            return True
+        if is_failed_reading(" ".join(fields[self.columns[-1] :])):
+            return True
+        # A whole row may have a remark beside it, if its time comes before the next row's.
+        if not self._starts_with_axis or len(self.columns) < 2:
+            return False
+        start = self._dialect.number(fields[self.first])
+        is_earlier = start is not None and start < self._axis_start
+        return is_earlier and self._numeric(fields[: self.width]) == self.columns
+
+    def _has_lost_its_first(self, fields: list[str], line: str) -> bool:
+        rest = fields[self.first :]
+        if self.stamp is not None and self._stamp_of(fields) == self.stamp:
+            if self._dialect.delimiter:
+                return line.count(self._dialect.delimiter) >= self.first
+            # Terminal programs also stamp a greeting.
+            return not rest or is_failed_reading(" ".join(rest))
+        if not rest:
+            return False
+        others_are_sound = self._numeric(fields) == self.columns[1:] and len(self.columns) > 1
+        if self.is_wide:
+            # Rising numbers head the columns, as pattern numbers and wavelengths do.
+            return len(self._numeric(rest)) >= len(self.columns) - 1 and not self._is_axis(rest[1:])
+        if is_failed_reading(" ".join(rest)):
+            return True
+        if is_failed_reading(rest[0]):
+            return others_are_sound or all(map(is_failed_reading, rest))
+        # Above an index, an empty first cell is the corner of a header, as pandas writes it.
+        return not rest[0] and others_are_sound and not self._starts_with_axis
+
+    def _numeric(self, fields: list[str]) -> tuple[int, ...]:
+        return tuple(i for i, text in enumerate(fields) if self._dialect.number(text) is not None)
+
+    def _is_axis(self, texts: list[str]) -> bool:
+        return is_axis(np.array(list(map(self._dialect.number, texts)), np.float64))
+
+    def _stamp_of(self, fields: list[str]) -> str | None:
+        before = " ".join(fields[: self.first])
+        if not re.search(r"\d", before):
+            return None
+        return re.sub(r"\d+(?:[.,]\d+)?", "0", before)
