@@ -22,12 +22,12 @@ class ReplayBench(Bench):
         loop: bool = False,
         profile: Profile | None = None,
     ) -> None:
-        self._path, self._pause, self._loop = file, 1 / rate if rate else 0, loop
+        self.path, self._pause, self._loop = file, 1 / rate if rate else 0, loop
         self._given, self._counter = profile, itertools.count()
         self._adopt(None)
 
     def _adopt(self, expected: Acquisition | None) -> None:
-        self._file = open_captures(self._path, self._given, expected)
+        self._file = open_captures(self.path, self._given, expected)
         self.profile, self.knows_patterns = self._file.profile, self._file.knows_patterns
 
     def load(self, acquisition: Acquisition) -> None:

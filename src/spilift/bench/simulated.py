@@ -2,18 +2,20 @@
 
 import copy
 import time
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
+from spilift.bench.examples import Examples, examples_for
 from spilift.bench.frames import TOP_FRAME_RATE
 from spilift.bench.interface import Shot, SpoiltCapture, TraceBench
-from spilift.bench.stage import Stage, pictures_at
+from spilift.bench.slideshow import Picture, Slideshow, pictures_at
 from spilift.errors import SpiliftError
 from spilift.optics import Acquisition, Faults
+from spilift.runtime.card import ModelCard
 
 _SAMPLES, _AVERAGED = 8, 4
 """Of each frame: all its samples, and those that remain once it has settled."""
@@ -24,8 +26,14 @@ _MOMENTS = 4
 _ALL_ON_VOLTS, _SYNCH_VOLTS = 4.0, 3.3
 
 
+@dataclass(frozen=True)
+class SimulatedShot(Shot):
+    picture: Picture | None = None
+    """Which of the slideshow's pictures the scene shows."""
+
+
 class SimulatedBench(TraceBench):
-    """`snr`, `faults`, `grey` and the `stage` may be changed while it runs.
+    """`snr`, `faults`, `grey` and the `slideshow` may be changed while it runs.
 
     Without `realtime` it gives captures as fast as it can, and repeats exactly.
     """
@@ -41,15 +49,30 @@ class SimulatedBench(TraceBench):
         realtime: bool = True,
         seed: NonNegativeInt = 1,
     ) -> None:
-        usual_speed = 0.1 if scenes is None else 0
-        self.stage = Stage(pictures_at(scenes), hold, usual_speed if speed is None else speed)
+        self.slideshow, self._stated_speed = Slideshow([], hold, 0), speed
+        self._has_chosen_scenes = scenes is not None
+        if scenes is None:
+            self._show(examples_for("shapes"))
+        else:
+            self._show(Examples(pictures_at(scenes), f"Scenes from {scenes}."))
         self.snr, self.faults = snr, Faults.parse(faults) if faults else Faults()
         self.grey = "luma"
         self._frame_rate, self._realtime, self._seed = frame_rate, realtime, seed
         self._rng, self._origin, self._clock = np.random.default_rng(seed), time.monotonic(), 0.0
 
+    def _show(self, examples: Examples) -> None:
+        self.examples, self.slideshow.pictures = examples, examples.pictures
+        self.slideshow.speed = examples.speed if self._stated_speed is None else self._stated_speed
+
+    def suit(self, card: ModelCard) -> None:
+        """Make scenes grey as this model's were. The first model also picks them, if none did."""
+        self.grey = card.grey
+        if not self._has_chosen_scenes:
+            self._show(examples_for(card.recipe["data"]))
+            self._has_chosen_scenes = True
+
     def twin(self) -> "SimulatedBench":
-        """A second bench on the same stage and clock, for another model's patterns."""
+        """A second bench on the same slideshow and clock, for another model's patterns."""
         twin = copy.copy(self)
         twin._rng = self._rng.spawn(1)[0]
         return twin
@@ -75,9 +98,10 @@ class SimulatedBench(TraceBench):
         patterns, faults, frames = self.acquisition, self.faults, 2 * self.acquisition.measurements
         start = max(self._clock, time.monotonic() - self._origin if self._realtime else 0)
         self._clock = start + frames / self._frame_rate
-        moments = np.linspace(start, self._clock, _MOMENTS if self.stage.speed else 1)
+        moments = np.linspace(start, self._clock, _MOMENTS if self.slideshow.speed else 1)
+        self._picture = self.slideshow.picture_at(start)
         try:
-            scenes = self.stage.scenes(moments, patterns.side, self.grey)
+            scenes = self.slideshow.scenes(self._picture, moments, patterns.size, self.grey)
         except SpiliftError as error:
             raise SpoiltCapture(str(error)) from error
         self._scene = scenes[0]
@@ -93,7 +117,8 @@ class SimulatedBench(TraceBench):
 
     def capture(self) -> Shot:
         try:
-            return replace(super().capture(), scene=self._scene)
+            measured = vars(super().capture())
+            return SimulatedShot(**measured | {"scene": self._scene, "picture": self._picture})
         finally:
             if self._realtime:
                 time.sleep(max(0.0, self._origin + self._clock - time.monotonic()))
