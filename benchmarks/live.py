@@ -5,6 +5,7 @@ python benchmarks/live.py memory [MINUTES]
 """
 
 import itertools
+import json
 import re
 import subprocess
 import sys
@@ -74,9 +75,10 @@ def memory(minutes="10"):
                 for minute in range(1, int(minutes) + 1):
                     end = time.monotonic() + 60
                     while time.monotonic() < end:
-                        page.send("with reconstruction")
-                        captures = re.search(r'"captures":(\d+)', page.recv())[1]
+                        page.send("with backprojection")
+                        files = json.loads(page.recv())["recordings"]["files"]
                         time.sleep(0.1)
+                    captures = sum(file["captures"] for file in files)
                     status = Path(f"/proc/{server.pid}/status").read_text()
                     megabytes = int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024
                     print(f"minute {minute}: {megabytes:.1f} MB, {captures} captures", flush=True)

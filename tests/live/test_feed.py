@@ -1,18 +1,22 @@
 import re
+import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import DIGIT_FILES, digit, frame_levels, iou
+from support import DIGIT_FILES, digit, frame_levels, iou, write_folder
 
 import spilift
 from spilift import Acquisition, Feed, Profile, SpiliftError, open_bench
 from spilift.bench import recording
+from spilift.bench.smears import generate_smear
 from spilift.captures.inspection import estimate_snr
+from spilift.cli import main
 from spilift.datasets import read_scene
 
 
@@ -54,7 +58,7 @@ def test_a_recording_gives_the_same_masks_when_predicted_or_replayed(tmp_path, n
     for again in (spilift.segment_file(model, path), [frame.result for frame in replayed]):
         assert np.array_equal([r.mask for r in again], [frame.result.mask for frame in live])
     assert spilift.read_capture(path).dark == 0.1
-    with pytest.raises(SpiliftError, match="never overwritten"):
+    with pytest.raises(SpiliftError, match="--overwrite"):
         Feed(model, still(), record=path)
 
 
@@ -82,6 +86,19 @@ def test_a_killed_acquire_leaves_a_readable_recording(tmp_path, shapes):
     assert len(spilift.segment_file(shapes, path)) == path.read_bytes().count(b"\n") - 1 > 10
 
 
+def test_a_disk_that_fills_ends_the_feed_and_leaves_whole_captures(tmp_path, shapes):
+    resource, path = pytest.importorskip("resource"), tmp_path / "c.csv"
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, usual[1]))
+    try:
+        with pytest.raises(SpiliftError, match="captures so far are safe") as refusal:
+            frames_of(shapes, still(), 16, count=100, record=path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert path.read_bytes().endswith(b"\n")
+    assert f"The {len(np.loadtxt(path, delimiter=','))} captures" in str(refusal.value)
+
+
 def test_a_slow_reader_drops_frames_but_no_recorded_capture(tmp_path, shapes):
     with Feed(shapes, still(), 16, count=200, record=tmp_path / "c.csv", drop_late=True) as feed:
         frames = iter(feed)
@@ -104,6 +121,87 @@ def test_a_new_rate_or_a_full_file_starts_the_next_file(tmp_path, shapes, monkey
     assert (lengths[:2], lengths[-1], feed.recorder.paths[1].name) == ([16, 16], 20, "c-2.csv")
 
 
+def test_captures_that_wait_while_the_rate_falls_keep_the_masks_of_predict(tmp_path, shapes):
+    with Feed(shapes, still(snr=20), 200, count=12, record=tmp_path / "c.csv") as feed:
+        frames = iter(feed)
+        shown = [next(frames)]
+        while feed.recorder.captures < shown[0].index + 4:
+            time.sleep(0.01)
+        feed.measurements = 47
+        shown += frames
+    predicted = [r for path in feed.recorder.paths for r in spilift.segment_file(shapes, path)]
+    assert [frame.result.used for frame in shown] == [result.used for result in predicted]
+    assert np.array_equal([f.result.mask for f in shown], [result.mask for result in predicted])
+
+
+def test_overwriting_takes_a_recordings_later_files_and_no_other(tmp_path, shapes, monkeypatch):
+    monkeypatch.setattr(recording, "_VALUES_A_FILE", 32)
+    path, neighbour = tmp_path / "c.csv", tmp_path / "c-2.csv"
+    frames_of(shapes, still(), 16, count=1, record=neighbour)
+    frames_of(shapes, still(), 16, count=3, record=path)
+    before = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
+    assert sorted(before) == ["c-2.csv", "c-3.csv", "c-4.csv", "c.csv"]
+    frames_of(shapes, still(), count=0, record=path, overwrite=True)
+    with pytest.raises(SpiliftError, match="is an input"):
+        Feed(shapes, open_bench("replay", file=path), record=path, overwrite=True)
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+    frames_of(shapes, still(), 20, count=1, record=path, overwrite=True)
+    assert sorted(tmp_path.iterdir()) == [neighbour, path]
+    assert neighbour.read_bytes() == before["c-2.csv"]
+    assert len(spilift.read_capture(path).values) == 20
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--out old.csv", "--overwrite"),
+        ("--out old.csv --overwrite", None),
+        ("--out old.csv/new.csv", "Cannot record in old.csv"),
+        ("--out new.csv --modulator screen", "needs both parts"),
+        ("--out new.csv --bench alp --modulator screen --detector serial", "either --bench"),
+    ],
+)
+def test_acquire_refuses_before_it_measures(tmp_path, monkeypatch, capsys, words, message):
+    monkeypatch.chdir(tmp_path)
+    Path("old.csv").write_text("kept")
+    with pytest.raises(SystemExit) as stop:
+        main(["acquire", "digits", *words.split()])
+    if message is None:
+        assert (stop.value.code, len(spilift.read_capture("old.csv").values)) == (0, 512)
+    else:
+        assert (stop.value.code, Path("old.csv").read_text()) == (2, "kept")
+        assert message in capsys.readouterr().err
+
+
+def test_the_two_parts_name_the_bench(tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr(spilift, "open_bench", lambda *a, **o: opened.append((a, o)) or still())
+    parts = ["--modulator", "screen", "--detector", "serial", "--set", "port=COM3"]
+    with pytest.raises(SystemExit):
+        main(["acquire", "digits", "--out", str(tmp_path / "c.csv"), *parts])
+    assert opened == [(("screen+serial", None), {"port": "COM3"})]
+
+
+def test_the_cells_model_finds_the_cell_of_a_generated_smear():
+    cells = spilift.load("cells")
+    smears = [generate_smear((128, 128), np.random.default_rng(seed)) for seed in range(100, 116)]
+    scenes, truth = map(np.array, zip(*smears, strict=True))
+    masks = cells.predict(spilift.simulate(cells.acquisition, scenes / 255, snr=30))
+    assert min(iou(masks == part, truth == part) for part in (1, 2)) > 0.75
+
+
+def test_ones_own_model_is_shown_its_own_scenes_while_they_are_there(tmp_path):
+    model, data = spilift.load("shapes"), write_folder(tmp_path / "mine", 1)
+    model.card = replace(model.card, recipe=model.card.recipe | {"data": str(data)})
+    (frame,) = frames_of(model, open_bench("simulated", realtime=False), 16, count=1)
+    own = read_scene(data / "images" / "s000.png", 128) / 255
+    np.testing.assert_allclose(frame.shot.scene, own, atol=1e-3)
+    shutil.rmtree(data)
+    frames_of(model, bench := open_bench("simulated", realtime=False), 16, count=1)
+    assert "not trained on" in bench.examples.origin
+
+
 def test_a_replayed_lab_file_is_checked_as_predict_checks_it(tmp_path, shapes):
     np.save(tmp_path / "c.npy", frame_levels(Acquisition.named("natural", 32), digit()[::4, ::4]))
     (guessed,) = frames_of(shapes, open_bench("replay", file=tmp_path / "c.npy"))
@@ -115,7 +213,7 @@ def test_a_replayed_lab_file_is_checked_as_predict_checks_it(tmp_path, shapes):
 
 def test_a_dark_scene_gives_an_error_and_no_mask(shapes):
     bench = still()
-    bench.stage.pictures = [lambda side, grey: np.zeros((side, side), np.uint8)]
+    bench.slideshow.pictures = [lambda size, grey: np.zeros(size, np.uint8)]
     assert [(f.result, bool(f.error)) for f in frames_of(shapes, bench, count=2)] == [
         (None, True)
     ] * 2
@@ -124,7 +222,7 @@ def test_a_dark_scene_gives_an_error_and_no_mask(shapes):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("laser", {}, "Use: alp, replay, simulated"),
+        ("laser", {}, "alp, replay, simulated"),
         ("simulated", {"noise": 3}, "no option 'noise'. It has: scenes, snr"),
         ("simulated", {"snr": "loud"}, "snr: Input should be a valid number"),
         ("simulated", {"scenes": "nowhere"}, "nowhere"),

@@ -1,6 +1,7 @@
 import http.client
 import json
 import os
+import socket
 import time
 
 import pytest
@@ -33,12 +34,32 @@ def test_only_its_own_page_is_answered(server):
     assert not list(server.folder.iterdir())
 
 
-def test_bad_requests_get_their_cause(server):
+def test_a_vanishing_upload_logs_nothing(serve, capfd, caplog):
+    server = serve("digits")
+    with socket.create_connection(("127.0.0.1", server.port)) as upload:
+        upload.sendall(b"PUT /scene HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\npart")
+        assert ask(server, "GET", "/")[0] == 200
+    assert ask(server, "GET", "/")[0] == 200
+    server.stop()
+    assert capfd.readouterr().err + caplog.text == ""
+
+
+def test_only_what_the_page_recorded_can_be_downloaded(serve):
+    server = serve("digits")
+    server.folder.mkdir()
+    (server.folder / "private.csv").write_text("1,2")
+    status, text = ask(server, "GET", "/recordings/private.csv")
+    assert (status, "not recorded from this page" in text) == (400, True)
+
+
+def test_bad_requests_get_their_cause(serve):
+    server = serve("shapes")
     for path, body, message in (
         ("/scene", b"x" * (MAX_UPLOAD_BYTES + 1), "limit is 8 MB"),
         ("/scene", b"words", "not a readable image"),
         ("/settings", '{"measurements": 3}', "reads 16 to"),
         ("/settings", '{"compare": "../model.onnx"}', "not loaded"),
+        ("/scene/stroke", "[[0.5, NaN]]", "less than"),
         ("/settings", '{"folder": "/"}', "Extra inputs"),
     ):
         status, text = ask(server, "PUT" if path == "/scene" else "POST", path, body)
@@ -55,7 +76,9 @@ def test_a_stalled_browser_loses_no_capture_and_a_stop_closes_the_recording(serv
             time.sleep(0.05)
         stalled.recv()
         stalled.send("plain")
-        counted = json.loads(stalled.recv())["settings"]["recording"]["captures"]
+        counted = sum(
+            file["captures"] for file in json.loads(stalled.recv())["recordings"]["files"]
+        )
     server.process.terminate()
     assert server.process.wait() == 0
     lines = [file.read_text().count("\n") - 1 for file in server.folder.glob("recordings/*")]

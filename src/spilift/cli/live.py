@@ -4,6 +4,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,14 +12,22 @@ from typer import Option
 
 import spilift
 from spilift.cli.benches import First
-from spilift.cli.output import AsJson, ModelName, report, say, tell
+from spilift.cli.output import AsJson, ModelName, Overwrite, report, say, tell
 from spilift.errors import SpiliftError
+from spilift.files import Outputs
 
 if TYPE_CHECKING:
     from spilift.bench import Bench
-    from spilift.runtime import Model
 
-BenchName = Annotated[str, Option(help="simulated, replay, alp, or an installed one.")]
+BenchName = Annotated[
+    str | None, Option(help="simulated (the default), replay, alp, or an installed one.")
+]
+Modulator = Annotated[
+    str | None, Option(help="What shows the patterns, with --detector: alp or screen.")
+]
+Detector = Annotated[
+    str | None, Option(help="What reads the light, with --modulator: ni, sound or serial.")
+]
 BenchOptions = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="An option of the bench, such as scenes=FOLDER."),
@@ -28,15 +37,26 @@ ProfilePath = Annotated[Path | None, Option(help="A saved bench profile.")]
 _MOST_SPOILT = 10
 
 
-def _open(name: str, options: list[str] | None, profile: Path | None, model: "Model") -> "Bench":
-    from spilift.runtime.model import BUNDLED_FOLDER
+def _bench_name(bench: str | None, modulator: str | None, detector: str | None) -> str:
+    if modulator is None and detector is None:
+        return bench or "simulated"
+    if bench is not None:
+        raise SpiliftError("Give either --bench, or --modulator with --detector.")
+    if modulator is None or detector is None:
+        raise SpiliftError(
+            "A bench needs both parts, such as --modulator screen --detector serial."
+        )
+    return f"{modulator}+{detector}"
 
-    given = {
-        key.replace("-", "_"): value for key, _, value in (o.partition("=") for o in options or ())
-    }
-    if name == "simulated" and model.card.recipe["data"] == "mnist":
-        given.setdefault("scenes", str(BUNDLED_FOLDER))  # A digit model can read no shapes.
-    return spilift.open_bench(name, spilift.Profile.load(profile) if profile else None, **given)
+
+def _settings(options: list[str] | None) -> dict[str, str]:
+    pairs = (option.partition("=") for option in options or ())
+    return {key.replace("-", "_"): value for key, _, value in pairs}
+
+
+def _open(name: str, options: list[str] | None, profile: Path | None) -> "Bench":
+    loaded = spilift.Profile.load(profile) if profile else None
+    return spilift.open_bench(name, loaded, **_settings(options))
 
 
 @contextmanager
@@ -59,17 +79,27 @@ def acquire(
     model: ModelName,
     out: Annotated[Path, Option(metavar="CSV", help="A new file for the captures.")],
     count: Annotated[int, Option(min=0, help="How many captures; 0 records until Ctrl-C.")] = 1,
-    bench: BenchName = "simulated",
+    bench: BenchName = None,
+    modulator: Modulator = None,
+    detector: Detector = None,
     options: BenchOptions = None,
     profile: ProfilePath = None,
     measurements: First = None,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Record captures under a model's patterns, with all that `predict` needs to read them."""
+    name = _bench_name(bench, modulator, detector)
+    Outputs(overwrite, [model, profile, *_settings(options).values()]).permit(out)
     loaded, said, spoilt = spilift.load(model), "", 0
-    source = _open(bench, options, profile, loaded)
     feed = spilift.Feed(
-        loaded, source, measurements, count=count or None, record=out, drop_late=True
+        loaded,
+        _open(name, options, profile),
+        measurements,
+        count=count or None,
+        record=out,
+        overwrite=overwrite,
+        drop_late=True,
     )
     with _until_stopped(), feed:
         for frame in feed:
@@ -90,7 +120,9 @@ def acquire(
 
 def live(
     model: ModelName,
-    bench: BenchName = "simulated",
+    bench: BenchName = None,
+    modulator: Modulator = None,
+    detector: Detector = None,
     options: BenchOptions = None,
     profile: ProfilePath = None,
     measurements: First = None,
@@ -100,19 +132,23 @@ def live(
     out: Annotated[Path, Option(metavar="DIR", help="Gets the recordings.")] = Path("recordings"),
     host: Annotated[str, Option(help="Anyone who can reach it controls the bench.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8765,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Not needed here: each recording gets a new name.")
+    ] = False,
 ) -> None:
     """Show masks as they are measured, in a browser."""
     from spilift.live.console import Change, Console
     from spilift.live.server import listen, serve
     from spilift.runtime import BUNDLED
 
+    bench = _bench_name(bench, modulator, detector)
     if compare and bench != "simulated":
         raise SpiliftError("Only the simulated bench can show two models' patterns at once.")
     names = [model, *(compare or ()), *(BUNDLED if bench == "simulated" else ())]
     models = {name: spilift.load(name) for name in dict.fromkeys(names)}
     with _until_stopped(), listen(host, port) as listener:
-        source = _open(bench, options, profile, models[model])
-        with closing(Console(models, source, out, measurements)) as console:
+        open_bench = partial(_open, bench, options, profile)
+        with closing(Console(models, open_bench, out, measurements)) as console:
             if compare:
                 console.apply(Change(compare=compare[0]))
             address = f"[{host}]" if ":" in host else host

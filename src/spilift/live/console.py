@@ -1,26 +1,25 @@
 """What the page can see and change. One console serves every open browser."""
 
 import threading
-from collections.abc import Mapping
-from contextlib import ExitStack
-from datetime import datetime
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from spilift.bench import Bench
+from spilift.bench.replay import ReplayBench
 from spilift.bench.simulated import SimulatedBench
-from spilift.datasets.images import open_image, scene_of
 from spilift.errors import SpiliftError
 from spilift.live.feed import Feed
-from spilift.live.lane import Lane
-from spilift.optics.faults import ORDINARY
+from spilift.live.panel import Panel
+from spilift.live.recordings import Recordings
+from spilift.live.simulation import MOST_FAULTS, Simulation
 from spilift.runtime import Model
 
-_UPLOAD = Path("The upload")
 _SIMULATED_ONLY = {"snr", "faults", "speed", "compare"}
+_BUSY_SECONDS = 5.0
 
 
 class Change(BaseModel):
@@ -31,99 +30,135 @@ class Change(BaseModel):
     measurements: int | None = None
     recording: bool | None = None
     snr: Annotated[float, Field(ge=-10, le=60)] | None = None
-    faults: Annotated[float, Field(ge=0, le=3)] | None = None
-    """In multiples of the ordinary ones."""
+    faults: Annotated[float, Field(ge=0, le=MOST_FAULTS)] | None = None
+    """In multiples of the ordinary ones, or of the custom ones that the bench began with."""
     speed: Annotated[float, Field(ge=0, le=5)] | None = None
     compare: str | None = None
     """One of the other models by name, or "" for none."""
 
 
 class Console:
-    """The first of `models` runs on the bench. A simulated bench can show another beside it."""
+    """The first of `models` runs on the bench. A simulated bench can show another beside it.
+
+    `open_bench` is called at once, and again for each restart. Recordings go into `folder`.
+    """
 
     def __init__(
-        self, models: Mapping[str, Model], bench: Bench, folder: Path, measurements: int | None
+        self,
+        models: Mapping[str, Model],
+        open_bench: Callable[[], Bench],
+        folder: Path,
+        measurements: int | None = None,
     ) -> None:
-        self._models, self._folder, self._lock = models, folder, threading.Lock()
-        self._simulated = bench if isinstance(bench, SimulatedBench) else None
-        self._pictures = self._simulated.stage.pictures if self._simulated else []
-        self._lanes = [self._start(next(iter(models)), bench, measurements)]
+        self._models, self._open_bench, self._lock = models, open_bench, threading.Lock()
+        self.recordings = Recordings(folder)
+        self._main = self._start(next(iter(models)), bench := open_bench(), measurements)
+        self._compared: Panel | None = None
+        self._simulation = Simulation(bench) if isinstance(bench, SimulatedBench) else None
+        self._is_replay = isinstance(bench, ReplayBench)
 
-    def _start(self, name: str, bench: Bench, measurements: int | None) -> Lane:
-        return Lane(name, Feed(self._models[name], bench, measurements, drop_late=True))
+    def _start(self, name: str, bench: Bench, measurements: int | None) -> Panel:
+        return Panel(name, Feed(self._models[name], bench, measurements, drop_late=True))
 
-    def view(self, with_reconstruction: bool) -> dict[str, Any]:
-        lanes, simulated = list(self._lanes), self._simulated
-        feed, recorder = lanes[0].feed, lanes[0].feed.recorder
-        settings: dict[str, Any] = {
+    def _panels(self) -> list[Panel]:
+        return [panel for panel in (self._main, self._compared) if panel is not None]
+
+    def view(self, with_backprojection: bool) -> dict[str, Any]:
+        panels, feed = self._panels(), self._main.feed
+        settings = {
             "measurements": feed.measurements,
             "fewest": feed.model.card.fewest_measurements,
             "most": feed.model.acquisition.measurements,
-            "recording": recorder and {"captures": recorder.captures, "folder": str(self._folder)},
-            "simulated": simulated is not None,
+            "running": self._main.is_running,
+            "replay": self._is_replay,
+            "simulated": self._simulation is not None,
         }
-        if simulated is not None:
-            settings |= {"snr": simulated.snr, "speed": simulated.stage.speed}
-            settings |= {"faults": simulated.faults.blur / ORDINARY.blur}
-            settings |= {
-                "others": list(self._models)[1:],
-                "compare": lanes[1].name if lanes[1:] else "",
-            }
-        return {"settings": settings, "lanes": [lane.view(with_reconstruction) for lane in lanes]}
+        if self._simulation is not None:
+            compare = panels[1].name if len(panels) > 1 else ""
+            settings |= self._simulation.view()
+            settings |= {"others": list(self._models)[1:], "compare": compare}
+        return {
+            "settings": settings,
+            "recordings": self.recordings.view(),
+            "panels": [panel.view(with_backprojection) for panel in panels],
+        }
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """One change at a time. A driver that hangs while it opens must not hang the rest."""
+        if not self._lock.acquire(timeout=_BUSY_SECONDS):
+            raise SpiliftError("The bench is still opening. Wait, or start spilift live again.")
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def _simulated(self) -> Simulation:
+        if self._simulation is None:
+            raise SpiliftError("Only the simulated bench can do that.")
+        return self._simulation
+
+    def change_scene(self, action: Callable[[Simulation], None]) -> None:
+        with self._turn():
+            action(self._simulated())
 
     def apply(self, change: Change) -> None:
-        if change.model_fields_set & _SIMULATED_ONLY:
-            self._simulation()
-        with self._lock:
-            main = self._lanes[0].feed
+        with self._turn():
+            feed = self._main.feed
+            if change.model_fields_set & _SIMULATED_ONLY:
+                self._simulated().adjust(change.snr, change.faults, change.speed)
+            if change.measurements is not None:
+                feed.measurements = feed.model.first_patterns(change.measurements).measurements
             if change.compare is not None:
                 self._compare_with(change.compare)
-            if change.measurements is not None:
-                main.measurements = main.model.first_patterns(change.measurements).measurements
-            if change.recording is not None and change.recording != (main.recorder is not None):
-                main.record(self._new_recording() if change.recording else None)
-            for feed in (lane.feed for lane in self._lanes):
+            self._share_settings()
+            if change.recording is not None:
+                self._record(change.recording)
+
+    def _share_settings(self) -> None:
+        for feed in (panel.feed for panel in self._panels()):
+            if isinstance(feed.bench, SimulatedBench):
                 feed.measurements = self._nearest_rate(feed.model)
-                if isinstance(bench := feed.bench, SimulatedBench):
-                    bench.snr = bench.snr if change.snr is None else change.snr
-                    bench.stage.speed = bench.stage.speed if change.speed is None else change.speed
-                    if change.faults is not None:
-                        bench.faults = ORDINARY.scaled(change.faults)
+                self._simulated().share_with(feed.bench)
 
     def _nearest_rate(self, model: Model) -> int:
-        wanted = self._lanes[0].feed.measurements
+        wanted = self._main.feed.measurements
         return min(max(wanted, model.card.fewest_measurements), model.acquisition.measurements)
 
-    def _new_recording(self) -> Path:
-        return self._folder / f"{datetime.now():%Y-%m-%d-%H%M%S-%f}.csv"
-
-    def _simulation(self) -> SimulatedBench:
-        if self._simulated is None:
-            raise SpiliftError("Only the simulated bench can do that.")
-        return self._simulated
+    def _record(self, wanted: bool) -> None:
+        if not wanted:
+            self._main.feed.record(None)
+        elif self._is_replay:
+            raise SpiliftError("These captures are in a file already.")
+        elif not self._main.is_running:
+            raise SpiliftError("The bench has stopped. Restart it, and then record.")
+        elif not self.recordings.is_on:
+            self.recordings.start(self._main.feed)
 
     def _compare_with(self, name: str) -> None:
         if name and name not in list(self._models)[1:]:
             raise SpiliftError("That model is not loaded. Name it with --compare.")
-        while self._lanes[1:]:
-            self._lanes.pop().close()
+        ending, self._compared = self._compared, None
+        if ending is not None:
+            ending.close()
         if name:
             rate = self._nearest_rate(self._models[name])
-            self._lanes.append(self._start(name, self._simulation().twin(), rate))
+            self._compared = self._start(name, self._simulated().twin(), rate)
 
-    def show(self, content: bytes | None) -> None:
-        """Put an image file on the stage; None brings back the scenes that it started with."""
-        stage = self._simulation().stage
-        if content is None:
-            stage.pictures = self._pictures
-            return
-        image = open_image(_UPLOAD, content)
-        image.info["deep_colour"] = False  # Its top eight bits will do for a preview.
-        picture = partial(scene_of, image, _UPLOAD)
-        picture(32, "luma")
-        stage.pictures = [picture]
+    def restart(self) -> None:
+        """Close the bench and open it again, with the settings that it had. A recording ends."""
+        with self._turn():
+            ending = self._main
+            ending.close()
+            try:
+                bench = self._open_bench() if self._simulation is None else self._simulation.twin()
+                self._main = self._start(ending.name, bench, ending.feed.measurements)
+            except Exception as error:  # The device may still be unplugged; the page says so.
+                ending.fail(error)
+            if self._compared is not None:
+                self._compare_with(self._compared.name)
 
     def close(self) -> None:
         with ExitStack() as stack:
-            for lane in self._lanes:
-                stack.callback(lane.close)
+            for panel in self._panels():
+                stack.callback(panel.close)

@@ -13,6 +13,7 @@ from typing import Self
 
 from spilift.bench import Bench, Shot, SpoiltCapture
 from spilift.bench.recording import Recorder
+from spilift.bench.replay import ReplayBench
 from spilift.bench.simulated import SimulatedBench
 from spilift.captures import Capture
 from spilift.errors import SpiliftError
@@ -27,6 +28,8 @@ _WAKE_SECONDS = 0.2
 
 @dataclass(frozen=True)
 class Frame:
+    """One capture on its way to a mask."""
+
     index: int
     """Counts every capture, also those that were dropped."""
     measured_at: float
@@ -40,6 +43,10 @@ class Frame:
     error: str | None = None
     latency: float = 0.0
     """Seconds from the end of the capture to its mask."""
+    measurements: int = 0
+    """How many patterns were asked for when it began."""
+    duration: float = 0.0
+    """Seconds that the bench took over it."""
 
 
 _Entry = tuple[Frame, Segmenter | None, Checked | None]
@@ -63,8 +70,14 @@ class Feed:
     """Iterates over frames, in order. Use it in a `with`, which also closes the bench.
 
     A slow reader holds the bench back; with `drop_late` it gets only the newest frame instead.
-    Either way every capture is recorded as soon as it is measured. `measurements` and `recorder`
-    may be set while it runs.
+    Either way every capture is recorded as soon as it is measured. While it runs, `measurements`
+    may be set, and `record` called. An existing recording is replaced only with `overwrite`.
+
+    >>> import spilift
+    >>> bench = spilift.open_bench("simulated")
+    >>> with Feed(spilift.load("digits"), bench, count=2) as feed:
+    ...     [frame.result.mask.shape for frame in feed]
+    [(128, 128), (128, 128)]
     """
 
     def __init__(
@@ -75,35 +88,47 @@ class Feed:
         *,
         count: int | None = None,
         record: PathLike | None = None,
+        overwrite: bool = False,
         drop_late: bool = False,
     ) -> None:
         self.model, self.bench, self._count = model, bench, count
         self._waiting: deque[Frame] = deque(maxlen=1 if drop_late else None)
         self._pool, self._pending = ThreadPoolExecutor(1), deque[Future[list[Frame]]]()
-        self._segmenters: dict[int, Segmenter] = {}
+        self._segmenter: tuple[int, Segmenter] | None = None
         self._change, self._ended = threading.Condition(), False
         self._failure: BaseException | None = None
         self._thread = threading.Thread(target=self._measure, daemon=True)
         self.recorder: Recorder | None = None
-        if isinstance(bench, SimulatedBench):
-            bench.grey = model.card.grey
+        self._must_record = True
+        self.is_loading = True
+        """Whether the bench is taking in patterns, rather than measuring."""
         try:
+            if isinstance(bench, SimulatedBench):
+                bench.suit(model.card)
             self.measurements = model.first_patterns(measurements).measurements
-            self.record(record)
+            self.record(record, overwrite=overwrite)
         except BaseException:
             bench.close()
             raise
 
-    def record(self, path: PathLike | None) -> None:
-        """End any recording, and start one at `path`."""
+    def record(
+        self, path: PathLike | None, *, overwrite: bool = False, required: bool = True
+    ) -> None:
+        """End any recording, and start one at `path`.
+
+        A failure to write ends the feed if the recording is `required`. Otherwise the frames go
+        on, and the recorder's `failure` says what happened.
+        """
         if path is not None and not self.bench.knows_patterns:
             raise SpiliftError("These captures are in a file already, and their order is a guess.")
-        ending, self.recorder = self.recorder, None if path is None else Recorder(path)
+        inputs = [self.bench.path] if isinstance(self.bench, ReplayBench) else []
+        starting = None if path is None else Recorder(path, overwrite, inputs)
+        ending, self._must_record, self.recorder = self.recorder, required, starting
         if ending is not None:
             ending.close()
 
     def _measure(self) -> None:
-        loaded = None
+        loaded = 0
         try:
             if not self.bench.knows_patterns:
                 self.bench.load(self.model.acquisition)  # To tell what its captures hold.
@@ -113,8 +138,10 @@ class Feed:
                 if self._ended:
                     break
                 if loaded != self.measurements:
-                    self.bench.load(self.model.first_patterns(loaded := self.measurements))
-                if (frame := self._next_frame(index)) is None:
+                    loaded, self.is_loading = self.measurements, True
+                    self.bench.load(self.model.first_patterns(loaded))
+                    self.is_loading = False
+                if (frame := self._next_frame(index, loaded)) is None:
                     break
                 with self._change:
                     self._waiting.append(frame)
@@ -124,16 +151,28 @@ class Feed:
         finally:
             self.stop()
 
-    def _next_frame(self, index: int) -> Frame | None:
+    def _next_frame(self, index: int, measurements: int) -> Frame | None:
+        start, shot, error = time.perf_counter(), None, None
         try:
-            shot = self.bench.capture()
-        except SpoiltCapture as error:
-            return Frame(index, time.perf_counter(), error=str(error))
-        if shot is None:
+            if (shot := self.bench.capture()) is None:
+                return None
+        except SpoiltCapture as spoilt:
+            error = str(spoilt)
+        end = time.perf_counter()
+        recorded = None if shot is None else self._write(shot)
+        return Frame(
+            index, end, shot, recorded, error=error, measurements=measurements, duration=end - start
+        )
+
+    def _write(self, shot: Shot) -> tuple[Path, int] | None:
+        if (recorder := self.recorder) is None:
             return None
-        now, recorder = time.perf_counter(), self.recorder
-        recorded = None if recorder is None else recorder.write(shot, self.bench.profile)
-        return Frame(index, now, shot, recorded)
+        try:
+            return recorder.write(shot, self.bench.profile)
+        except SpiliftError:
+            if self._must_record:
+                raise
+            return None
 
     def stop(self) -> None:
         """End the frames after the capture in flight. Any thread may call this."""
@@ -148,7 +187,8 @@ class Feed:
         while (frames := self._take(wait=not self._pending)) or self._pending:
             for segmenter, group in itertools.groupby(map(self._checked, frames), itemgetter(1)):
                 self._pending.append(self._pool.submit(_predicted, segmenter, list(group)))
-            while len(self._pending) > bool(frames):
+            left_running = 1 if frames else 0
+            while len(self._pending) > left_running:
                 ready = self._pending[0].result()
                 while ready:
                     yield ready.pop(0)
@@ -169,23 +209,26 @@ class Feed:
     def _checked(self, frame: Frame) -> _Entry:
         if frame.shot is None:
             return frame, None, None
-        # A live capture holds what was asked for at its time, and a file whatever it holds.
-        count, profile, certain = self.measurements, self.bench.profile, self.bench.knows_patterns
-        count = min(count, frame.shot.acquisition.measurements) if certain else count
         try:
-            if count not in self._segmenters:
-                self._segmenters[count] = Segmenter(self.model, profile, count, certain=certain)
-            frame = replace(frame, capture=(capture := frame.shot.corrected(profile)))
-            return frame, self._segmenters[count], self._segmenters[count].check(capture)
+            # The rate may have changed since, but `predict` will read all that was recorded.
+            segmenter = self._segmenter_for(frame.measurements)
+            frame = replace(frame, capture=(capture := frame.shot.corrected(self.bench.profile)))
+            return frame, segmenter, segmenter.check(capture)
         except SpiliftError as refusal:
             return replace(frame, error=str(refusal)), None, None
 
-    def close(self) -> None:
-        """Let the capture in flight end, then close the recording and the bench."""
+    def _segmenter_for(self, count: int) -> Segmenter:
+        if self._segmenter is None or self._segmenter[0] != count:
+            profile, certain = self.bench.profile, self.bench.knows_patterns
+            self._segmenter = count, Segmenter(self.model, profile, count, certain=certain)
+        return self._segmenter[1]
+
+    def close(self, timeout: float | None = None) -> None:
+        """Give the capture in flight `timeout` seconds, then close the recording and the bench."""
         try:
             self.stop()
             if self._thread.is_alive():
-                self._thread.join()
+                self._thread.join(timeout)
             self._pool.shutdown()
             if self.recorder is not None:
                 self.recorder.close()
