@@ -144,34 +144,31 @@ class JoinedBench(Bench):
             assert synch is not None
             return cut_at_rising_edges(signal, synch, len(self._frames), settle)
 
-        traces = [signal]
+        def cut(guide: np.ndarray, traces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """The frames' edges by the synch or by `guide`'s markers, and each trace's levels."""
+            if synch is not None:
+                pulses = _without_droop(synch)
+                levels = [cut_at_rising_edges(t, pulses, markers.total, settle) for t in traces]
+                return np.arange(markers.total + 1), np.stack(levels)
+            edges = markers.find(guide, self._frame_time * self.detector.sample_rate)
+            return edges, np.stack([_between(trace, edges, settle) for trace in traces])
+
         if self.detector.is_ac_coupled:
             once = _integral(signal - signal.mean())
-            traces += [once, _integral(once)]
-        if synch is None:
-            edges = markers.find(signal, self._frame_time * self.detector.sample_rate)
-            levels, *integrals = (_between(trace, edges, settle) for trace in traces)
-        else:
-            edges, pulses = np.arange(markers.total + 1), _without_droop(synch)
-            levels, *integrals = (
-                cut_at_rising_edges(trace, pulses, markers.total, settle) for trace in traces
-            )
-        if integrals:
-            levels = markers.restored(levels, np.stack(integrals))
-        light = self._light(markers, levels, edges)
-        if synch is None:
-            self.delay = float(edges[0] / self.detector.sample_rate)
-        return markers.removed(light)
-
-    def _light(self, markers: Markers, levels: np.ndarray, edges: np.ndarray) -> np.ndarray:
-        """The checked levels, rising from 0 in the dark."""
+            traces = np.stack([signal, once, _integral(once)])
+            # Strong droop shifts the markers, so they are sought again once it is roughly undone.
+            for _ in range(2):
+                signal = markers.uncoupling(cut(signal, traces)[1]) @ traces
+        edges, (levels,) = cut(signal, signal[None])
         light = markers.above_dark(levels)
         light *= markers.polarity(light)
         markers.check(edges, light)
+        if synch is None:
+            self.delay = float(edges[0] / self.detector.sample_rate)
         # A dark level that the user states is in the detector's own terms, and is taken off later.
         if self.profile.dark is not None and not self.detector.is_ac_coupled:
-            return levels
-        return light
+            return markers.removed(levels)
+        return markers.removed(light)
 
     def close(self) -> None:
         self._held.close()

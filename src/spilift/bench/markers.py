@@ -109,12 +109,11 @@ class Markers:
                 "other light flickers. Raise picture_time, lower the gain, or darken the room."
             )
 
-    def restored(self, levels: np.ndarray, integrals: np.ndarray) -> np.ndarray:
-        """The levels before AC coupling, but for a slow baseline.
+    def uncoupling(self, levels: np.ndarray) -> np.ndarray:
+        """The (3,) weights by which a signal and its first two integrals undo AC coupling.
 
-        High-pass filters are undone by adding multiples of the signal's first and second
-        integrals, of which `integrals` holds the (2, total) levels. The multiples are those that
-        make the markers flat again.
+        `levels` holds the (3, total) levels of those three. Such a sum inverts one or two
+        high-pass filters, but for a slow baseline. The weights make the markers flat again.
         """
         # The integrals' unknown constants leave a level and a slope free at every marker.
         straight = np.vander(np.arange(len(MARKER)), 2)
@@ -122,20 +121,22 @@ class Markers:
         # The converter's own offset, integrated twice, bends all markers alike.
         common = [MARKER, np.arange(len(MARKER)) ** 2]
         shapes = [np.tile(shape @ without_line, len(self.firsts)) for shape in common]
-        target, *terms = (
-            (values[self.positions] @ without_line).ravel() for values in (levels, *integrals)
-        )
+        target, *terms = (levels[:, self.positions] @ without_line).reshape(len(levels), -1)
         columns = np.stack([*terms, *shapes], axis=1)
         sizes = np.linalg.norm(columns, axis=0) + np.finfo(float).tiny
         multiples = np.linalg.lstsq(columns / sizes, -target)[0] / sizes
-        return levels + multiples[: len(integrals)] @ integrals
+        return np.array([1, *multiples[: len(terms)]])
 
     def above_dark(self, levels: np.ndarray) -> np.ndarray:
         """The levels less the dark level, which is followed from marker to marker."""
         from scipy.interpolate import CubicSpline
 
         dark = self.positions[:, ~MARKER]
-        return levels - CubicSpline(dark.mean(axis=1), levels[dark].mean(axis=1))(range(self.total))
+        # The mean follows a sloping baseline, and the median then ignores one stray frame.
+        for middle in (np.mean, np.median):
+            baseline = CubicSpline(dark.mean(axis=1), middle(levels[dark], axis=1))
+            levels = levels - baseline(np.arange(self.total))
+        return levels
 
     def polarity(self, levels: np.ndarray) -> int:
         """-1 where more light gives a lower level."""

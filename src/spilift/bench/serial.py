@@ -23,6 +23,8 @@ _BOOT_SECONDS, _SILENT_SECONDS = 5, 2
 _TIMING_SECONDS, _FEWEST_LINES = 1.0, 8
 _COUNTER_RANGE = 2**32
 """Arduino's microseconds start again from 0 after 71 minutes."""
+_SLOWEST_CLOCK = 10
+"""Times that pass more slowly than ours by this factor are not microseconds."""
 _LONGEST_GAP = 0.25
 """Of a frame. Across such a gap, no frame's light reaches the window of the next."""
 _FORMAT = "Each line must be MICROSECONDS,LEVEL or LEVEL alone, and baud must be the sketch's."
@@ -112,12 +114,14 @@ class SerialDetector(Detector):
                     raise SpiliftError(f"{self._port.name} sends {line[:40]!r}. {_FORMAT}")
                 continue
             run.append((arrival, sample[0]))
-            if len(run) >= _FEWEST_LINES and arrival - run[0][0] >= _TIMING_SECONDS:
+            if len(run) >= _FEWEST_LINES and run[-_FEWEST_LINES][0] - run[0][0] >= _TIMING_SECONDS:
                 break
         self._is_stamped = run[0][1] is not None
         if self._is_stamped:
-            stamps = np.array([stamp for _, stamp in run])
-            return float(1e6 / np.median(np.diff(stamps) % _COUNTER_RANGE))
+            intervals = np.diff(np.array([stamp for _, stamp in run])) % _COUNTER_RANGE / 1e6
+            if intervals.sum() < (run[-1][0] - run[0][0]) / _SLOWEST_CLOCK:
+                raise SpiliftError(f"The times from {self._port.name} run too slowly. {_FORMAT}")
+            return float(1 / np.median(intervals))
         # Lines come in bursts, the first of which may hold old ones.
         arrivals = [arrival for arrival, _ in run if arrival - run[0][0] > _TIMING_SECONDS / 10]
         return float(np.polyfit(np.array(arrivals) - run[0][0], np.arange(len(arrivals)), 1)[0])
@@ -152,7 +156,7 @@ class SerialDetector(Detector):
         if stamp is None or last is None:
             return 1 / self.sample_rate
         seconds = (stamp - last) % _COUNTER_RANGE / 1e6
-        if seconds > max(_LONGEST_GAP * self._frame_time, 1.5 / self.sample_rate):
+        if not 0 < seconds <= max(_LONGEST_GAP * self._frame_time, 1.5 / self.sample_rate):
             raise SpoiltCapture(
                 f"The times from {self._port.name} jump from {last:.0f} to {stamp:.0f} "
                 "microseconds, so samples were lost. Raise baud or picture_time."
