@@ -85,3 +85,14 @@ def test_new_frames_replace_all_of_the_old_and_nothing_else(tmp_path):
     (tmp_path / "2026.png").touch()
     with pytest.raises(SpiliftError, match=r"2026\.png would be taken for one of the frames"):
         export(2, "png", overwrite=True)
+
+
+@pytest.mark.parametrize("kind", ["png", "npy"])
+def test_grey_frames_are_the_fringes_themselves(tmp_path, kind):
+    fringes = Acquisition.from_frequencies([(1, 2)], (8, 16)).shown_as("three-step")
+    out = tmp_path / f"frames.{kind}"
+    assert spilift.export_frames(fringes, out, "16x8", grey=True)["frames"] == 3
+    frames = np.load(out) if kind == "npy" else pictures(out, "png")
+    step, y, x = np.ogrid[:3, :8, :16]
+    expected = 127.5 * (1 + np.cos(2 * np.pi * (y / 8 + 2 * x / 16 + step / 3)))
+    np.testing.assert_allclose(frames, expected, atol=0.51)

@@ -214,3 +214,14 @@ def test_simulate_takes_other_patterns(run, options, expected):
     run(f"simulate {options} --out c.npy", RELEASED / "digits.onnx", "s.png")
     truth = patterns.matrix() @ image.ravel() / 255
     np.testing.assert_allclose(np.load("c.npy"), truth, atol=1e-3)
+
+
+def test_a_picture_is_the_same_in_each_format(run, capture):
+    capture("c.npy", 0)
+    for options in ("p.npy", "8.png", "16.png --bits 16", "16.tif", "16.tif"):
+        run(f"reconstruct c.npy --out {options}")
+    assert len(names(".")) == 5
+    picture = np.load("p.npy")
+    assert np.corrcoef(picture.ravel(), disc(0, 128)[0].ravel())[0, 1] > 0.95
+    for name, top in (("8.png", 255), ("16.png", 65535), ("16.tif", 65535)):
+        np.testing.assert_allclose(Image.open(name), top * picture.clip(0, 1), atol=0.51)

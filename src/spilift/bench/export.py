@@ -4,7 +4,7 @@ import json
 import math
 import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,42 +44,51 @@ def _picture_names(count: int, suffix: str) -> list[str]:
     return [f"{index:0{digits}}.{suffix}" for index in range(count)]
 
 
-def _pictures(path: Path, frames: Frames, suffix: str) -> None:
+def _levels(frames: Frames, grey: bool) -> Iterator[np.ndarray]:
+    return frames.shades() if grey else (frame * _ON for frame in frames)
+
+
+def _pictures(path: Path, frames: Frames, grey: bool, suffix: str) -> None:
     path.mkdir()
-    for name, frame in zip(_picture_names(len(frames), suffix), frames, strict=True):
-        packed = np.packbits(frame, axis=1).tobytes()
-        picture = Image.frombytes("1", frame.shape[::-1], packed)
+    pictures = map(Image.fromarray, frames.shades()) if grey else map(_one_bit, frames)
+    for name, picture in zip(_picture_names(len(frames), suffix), pictures, strict=True):
         picture.save(path / name, compress_level=1)
 
 
-def _bits(path: Path, frames: Frames) -> None:
+def _one_bit(frame: np.ndarray) -> Image.Image:
+    return Image.frombytes("1", (frame.shape[1], len(frame)), np.packbits(frame, axis=1).tobytes())
+
+
+def _bits(path: Path, frames: Frames, grey: bool) -> None:
+    if grey:
+        raise SpiliftError("A .bin file has one bit a mirror. Drop --grey, or use another format.")
     with path.open("wb") as file:
         for frame in frames:
             file.write(np.packbits(frame, axis=1).tobytes())
 
 
-def _npy(path: Path, frames: Frames) -> None:
+def _npy(path: Path, frames: Frames, grey: bool) -> None:
     header = {"descr": "|u1", "fortran_order": False, "shape": frames.shape}
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
-        for frame in frames:
-            file.write((frame * _ON).tobytes())
+        for frame in _levels(frames, grey):
+            file.write(frame.tobytes())
 
 
-def _mat(path: Path, frames: Frames) -> None:
+def _mat(path: Path, frames: Frames, grey: bool) -> None:
     from scipy.io import savemat
 
     if math.prod(frames.shape) >= _MAT_LIMIT:
         raise SpiliftError("These frames pass a MAT file's 2 GiB. Write .bin or .npy instead.")
     stack = np.empty((*frames.shape[1:], len(frames)), np.uint8, order="F")
-    for index, frame in enumerate(frames):
-        stack[:, :, index] = frame * _ON
+    for index, frame in enumerate(_levels(frames, grey)):
+        stack[:, :, index] = frame
     savemat(path, {"frames": stack}, do_compression=True)
 
 
-FRAME_FORMATS: dict[str, tuple[Callable[[Path, Frames], None], str]] = {
-    "png": (partial(_pictures, suffix="png"), "1-bit pictures numbered from 0; white is on"),
-    "bmp": (partial(_pictures, suffix="bmp"), "1-bit pictures numbered from 0; white is on"),
+FRAME_FORMATS: dict[str, tuple[Callable[[Path, Frames, bool], None], str]] = {
+    "png": (partial(_pictures, suffix="png"), "pictures numbered from 0; white is on"),
+    "bmp": (partial(_pictures, suffix="bmp"), "pictures numbered from 0; white is on"),
     "bin": (_bits, "rows from the top, padded to whole bytes; bit 7 is the leftmost mirror"),
     "npy": (_npy, "uint8 (frame, row, column); 255 is on"),
     "mat": (_mat, "variable 'frames', uint8 (row, column, frame); 255 is on"),
@@ -93,14 +102,17 @@ def export_frames(
     kind: str | None = None,
     profile: Profile | None = None,
     *,
+    grey: bool = False,
     overwrite: bool = False,
     inputs: Sequence[PathLike | None] = (),
 ) -> dict[str, Any]:
     """Write the frames and return their manifest.
 
     `kind` is one of FRAME_FORMATS: by default `out`'s suffix, or a folder of PNGs. The frames
-    undo the `profile`'s orientation, so that their captures need none. Earlier frames are
-    replaced. Other files need `overwrite`, and `inputs` are never replaced.
+    undo the `profile`'s orientation, so that their captures need none. Shades are dithered
+    to mirrors that are on or off, unless `grey` asks for 8 bits.
+
+    Earlier frames are replaced. Other files need `overwrite`, and `inputs` are never replaced.
 
         export_frames(model.acquisition, "frames.bin", dmd="1920x1080")
     """
@@ -115,6 +127,7 @@ def export_frames(
         "format": kind,
         "encoding": FRAME_FORMATS[kind][1],
         "frames": len(frames),
+        "grey": grey,
         "sequence": acquisition.encoding.description,
         "dmd": vars(frames.dmd),
         "scale": frames.scale,
@@ -136,7 +149,7 @@ def _save_file(
     outputs.permit(path, _are_own([path], beside))
     outputs.check(beside, _KIND)
     with atomic(path) as scratch:
-        FRAME_FORMATS[manifest["format"]][0](scratch, frames)
+        FRAME_FORMATS[manifest["format"]][0](scratch, frames, manifest["grey"])
         outputs.remove(beside)  # A crash must not leave new frames with the old manifest.
     return _save_manifest(beside, manifest, [path], outputs)
 
@@ -153,7 +166,7 @@ def _save_folder(
     with writing(folder / _MANIFEST):
         scratch = scratch_in(folder)
         try:
-            FRAME_FORMATS[kind][0](scratch, frames)
+            FRAME_FORMATS[kind][0](scratch, frames, manifest["grey"])
             for path in (folder / _MANIFEST, *old):
                 outputs.remove(path)
             for name in names:
