@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image, ImageOps
 
-from spilift.files import Outputs, atomic
+from spilift.files import BLANK_SEAL, Outputs, atomic
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _PALETTE = bytes.fromhex("000000 e69f00 56b4e9 009e73 f0e442 0072b2 d55e00 cc79a7") + bytes(
     round(255 * part) for index in range(248) for part in colorsys.hsv_to_rgb(index * 0.382, 0.6, 1)
 )
+_TINT, _OUTLINE = 60, 255
+"""The opacity of a mask over a picture, out of 255."""
 
 
 def as_picture(output: np.ndarray) -> Image.Image:
@@ -37,6 +39,34 @@ def png_bytes(output: np.ndarray) -> bytes:
     """The PNG file of `as_picture(output)`."""
     # Runs are all that a mask has, and coding only those is both faster and smaller.
     as_picture(output).save(content := io.BytesIO(), "PNG", compress_type=zlib.Z_RLE)
+    return content.getvalue()
+
+
+def overlay(picture: np.ndarray, mask: np.ndarray) -> Image.Image:
+    """An (H, W) picture in [0, 1], with each region of the mask tinted, and outlined inside."""
+    around = np.pad(mask, 1, mode="edge")
+    neighbours = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
+    opacity = np.where(np.any(np.stack(neighbours) != mask, axis=0), _OUTLINE, _TINT)
+    opacity[mask == 0] = 0
+    colours, greys = (as_picture(one).convert("RGB") for one in (mask, picture))
+    return Image.composite(colours, greys, Image.fromarray(opacity.astype(np.uint8)))
+
+
+def picture_bytes(picture: np.ndarray, suffix: str, bits: int | None = None) -> bytes:
+    """An (H, W) picture in [0, 1] as a file: float32 for .npy, a TIFF, or else a PNG.
+
+    By default a TIFF has 16 `bits`, and a PNG 8.
+    """
+    content, is_tiff = io.BytesIO(), suffix.lower() in (".tif", ".tiff")
+    if suffix.lower() == ".npy":
+        np.save(content, picture.astype(np.float32))
+        return content.getvalue()
+    is_deep = is_tiff if bits is None else bits == 16
+    if is_deep:
+        image = Image.fromarray((picture.clip(0, 1) * 65535).round().astype(np.uint16))
+    else:
+        image = as_picture(picture)
+    image.save(content, "TIFF" if is_tiff else "PNG", description=BLANK_SEAL)
     return content.getvalue()
 
 

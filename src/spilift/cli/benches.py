@@ -22,6 +22,7 @@ from spilift.cli.output import (
 )
 from spilift.cli.output import First as First
 from spilift.cli.profile_options import with_profile
+from spilift.errors import SpiliftError
 from spilift.files import Outputs
 
 if TYPE_CHECKING:
@@ -119,23 +120,28 @@ def inspect(
 def reconstruct(
     context: Context,
     capture: CapturePath,
-    out: Annotated[Path, Option(metavar="PNG", help="The picture to write.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The picture: .png, .tif or .npy.")],
     profile: "Profile",
     method: Annotated[str, Option(help="backprojection or admm.")] = "backprojection",
+    bits: Annotated[
+        Literal["8", "16"] | None, Option(help="By default 8 in a PNG, and 16 in a TIFF.")
+    ] = None,
     measurements: First = None,
     index: Index = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a classical image, for aligning and checking a bench."""
     from spilift.captures import reconstruct_file
-    from spilift.pictures import png_bytes
+    from spilift.pictures import picture_bytes
 
     outputs = Outputs(overwrite, [capture, *_inputs(context, profile)])
     outputs.check(out, "picture")
+    if bits and out.suffix.lower() == ".npy":
+        raise SpiliftError("An .npy picture holds floating-point numbers. Drop --bits.")
     image, problems = reconstruct_file(capture, profile, index, method, measurements)
     for problem in problems:
         tell(f"{capture}: {problem.message}")
-    outputs.write(out, "picture", png_bytes(image))
+    outputs.write(out, "picture", picture_bytes(image, out.suffix, int(bits) if bits else None))
     say(f"{capture} -> {out}")
 
 
@@ -151,6 +157,9 @@ def patterns(
     kind: Annotated[
         str | None, Option("--format", help="png, bmp, bin, npy or mat; by default from PATH.")
     ] = None,
+    grey: Annotated[
+        bool, Option("--grey", help="Write 8-bit frames, in which no shade is dithered.")
+    ] = False,
     measurements: First = None,
     transpose: Annotated[
         bool, Option("--transpose", help="For a bench whose scenes need transposing.")
@@ -174,6 +183,7 @@ def patterns(
         dmd,
         kind,
         profile,
+        grey=grey,
         overwrite=overwrite,
         inputs=[model, *pattern_files(name)],
     )
