@@ -166,6 +166,17 @@ def is_output(path: Path, kind: str, source: str | None = None) -> bool:
         return False
 
 
+def has_more(file: BinaryIO) -> bool:
+    """Whether anything but a seal follows, for readers that refuse what they cannot account for."""
+    rest = file.read(_REACH)
+    file.seek(-len(rest), os.SEEK_CUR)
+    return bool(rest) and not _SEAL.fullmatch(rest)
+
+
+def without_seal(text: str) -> str:
+    return re.sub(_SEAL.pattern.decode(), "", text)
+
+
 def checksum(paths: Iterable[Path]) -> str:
     """Of files' bytes, for outputs that keep their seal in a manifest."""
     sums = []
