@@ -41,6 +41,21 @@ def test_the_simulated_trace_holds_the_stated_noise_and_faults(shapes):
     assert clipped.shot.saturated > frame.shot.saturated == 0
 
 
+@pytest.mark.parametrize(
+    ("family", "encoding"),
+    [("zigzag", "pairs"), ("zigzag", "single"), ("fourier", "three-step"), ("raster", "single")],
+)
+def test_any_encoding_and_shape_gets_the_detectors_levels_and_the_stated_noise(family, encoding):
+    patterns = Acquisition.named(family, (16, 32), 400).shown_as(encoding)
+    with still(snr=20) as bench:
+        bench.load(patterns)
+        shot = bench.capture()
+    truth = patterns.measure(shot.scene)
+    readings = patterns.encoding.readings(shot.readings[None])[0] * shot.scene.sum() / 4
+    error = (readings - truth)[patterns.is_ac]
+    assert error.std() / truth[patterns.is_ac].std() == pytest.approx(0.1, rel=0.15)
+
+
 def test_a_scene_moves_during_a_capture(shapes):
     (frame,) = frames_of(shapes, still(snr=120, speed=1), count=1)
     first = shapes.acquisition.measure(frame.shot.scene)
@@ -72,7 +87,7 @@ def test_a_recording_cut_anywhere_keeps_its_whole_captures(tmp_path, shapes):
     (tmp_path / "cut.csv").write_bytes(
         b"\n".join([record, b"n/a" + first[first.index(b",") :], rest])
     )
-    with pytest.raises(SpiliftError, match="does not start with a number"):
+    with pytest.raises(SpiliftError, match="Line 2 holds 'n/a'"):
         spilift.segment_file(shapes, tmp_path / "cut.csv")
 
 

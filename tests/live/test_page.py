@@ -305,3 +305,4 @@ def test_a_replay_offers_only_what_works_and_keeps_its_last_notes(serve, visit, 
     expect(page.locator(".notes")).to_contain_text("Drift")
     expect(page.get_by_role("button")).to_have_text(["Start again"])
     expect(page.get_by_role("slider")).to_be_disabled()
+    expect(page.get_by_role("slider")).to_have_attribute("aria-valuemax", "1024")

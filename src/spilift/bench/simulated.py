@@ -14,7 +14,8 @@ from spilift.bench.frames import TOP_FRAME_RATE
 from spilift.bench.interface import Shot, SpoiltCapture, TraceBench
 from spilift.bench.slideshow import Picture, Slideshow, pictures_at
 from spilift.errors import SpiliftError
-from spilift.optics import Acquisition, Faults
+from spilift.optics import Acquisition, Detector, Faults
+from spilift.optics.noise import noise_level
 from spilift.runtime.card import ModelCard
 
 _SAMPLES, _AVERAGED = 8, 4
@@ -23,7 +24,9 @@ _SETTLING_FRAMES = 0.05
 _IDLE_FRAMES = 2
 _MOMENTS = 4
 """A moving scene is seen in this many places during one capture."""
-_ALL_ON_VOLTS, _SYNCH_VOLTS = 4.0, 3.3
+_ALL_ON_VOLTS, _SYNCH_VOLTS, _SYNCH_NOISE = 4.0, 3.3, 0.02
+_HEADROOM = 1.25
+"""The converter's full scale over the highest level, unless saturation is among the faults."""
 
 
 @dataclass(frozen=True)
@@ -78,42 +81,54 @@ class SimulatedBench(TraceBench):
         return twin
 
     def upload(self, acquisition: Acquisition) -> None:
-        """Nothing to send."""
+        self.seconds = acquisition.frame_count / self._frame_rate
 
     def trace(self) -> tuple[np.ndarray, np.ndarray]:
         levels, noise = self._frame_levels()
         idle = np.full(_IDLE_FRAMES, levels.min())
         steps, phase = np.concatenate([idle, levels, idle]), (np.arange(_SAMPLES) + 0.5) / _SAMPLES
         unsettled = np.outer(np.roll(steps, 1) - steps, np.exp(-phase / _SETTLING_FRAMES))
-        # A pair difference is of two means over the settled samples.
-        jitter = self._rng.normal(0, noise * np.sqrt(_AVERAGED / 2), unsettled.shape)
+        jitter = self._rng.normal(0, noise * np.sqrt(_AVERAGED), unsettled.shape)
         signal = (steps[:, None] + unsettled + jitter).ravel()
-        self.full_scale = float(levels.max()) * (1 if self.faults.saturation else 1.25) + 1e-9
+        headroom = 1 if self.faults.saturation else _HEADROOM
+        self.full_scale = float(np.abs(levels).max()) * headroom + 1e-9
         pulses = np.outer(np.pad(np.ones(len(levels)), _IDLE_FRAMES), phase < 0.5).ravel()
-        synch = _SYNCH_VOLTS * pulses + self._rng.normal(0, 0.02, len(pulses))
+        synch = _SYNCH_VOLTS * pulses + self._rng.normal(0, _SYNCH_NOISE, len(pulses))
         return signal.clip(max=self.full_scale), synch
 
-    def _frame_levels(self) -> tuple[np.ndarray, float]:
-        """In volts, with the standard deviation of a pair difference's noise."""
-        patterns, faults, frames = self.acquisition, self.faults, 2 * self.acquisition.measurements
+    def _scenes(self) -> np.ndarray:
+        """(moments, H, W) of the next capture, which moves the clock on."""
         start = max(self._clock, time.monotonic() - self._origin if self._realtime else 0)
-        self._clock = start + frames / self._frame_rate
+        self._clock = start + self.seconds
         moments = np.linspace(start, self._clock, _MOMENTS if self.slideshow.speed else 1)
         self._picture = self.slideshow.picture_at(start)
         try:
-            scenes = self.slideshow.scenes(self._picture, moments, patterns.size, self.grey)
+            scenes = self.slideshow.scenes(self._picture, moments, self.acquisition.size, self.grey)
         except SpiliftError as error:
             raise SpoiltCapture(str(error)) from error
         self._scene = scenes[0]
-        # The optics stand still, so every scene meets the same draw of them.
-        seen = np.concatenate(
-            [faults.on_scenes(scene[None], np.random.default_rng(self._seed)) for scene in scenes]
+        return scenes
+
+    def _frame_levels(self) -> tuple[np.ndarray, float]:
+        """In volts, with the standard deviation of one level's noise."""
+        patterns, detector = self.acquisition, Detector(faults=self.faults)
+        # The optics stand still, and one lamp lights a whole capture, so the draws repeat.
+        lamp_seed = self._rng.integers(2**32)
+        seen = [
+            detector.seen(scene[None], np.random.default_rng(self._seed))
+            for scene in self._scenes()
+        ]
+        levels = np.concatenate(
+            [detector.frame_levels(patterns, one, np.random.default_rng(lamp_seed)) for one in seen]
         )
-        readings, totals = patterns.measure(seen), seen.sum(axis=(1, 2))
-        levels, frame = faults.frame_levels(readings, totals, patterns.is_ac), np.arange(frames)
-        volts = _ALL_ON_VOLTS / max(float(totals[0]), 1e-9) * bool(totals[0])
-        noise = readings[0, patterns.is_ac].std() * (1 + faults.gain) * 10 ** (-self.snr / 20)
-        return volts * levels[frame // 2 * 2 * len(scenes) // frames, frame], volts * noise
+        total = float(seen[0].sum())
+        volts = _ALL_ON_VOLTS / total if total > 0 else 0.0
+        encoding, count = patterns.encoding, patterns.measurements
+        moment = encoding.pattern_of_frame(count) * len(seen) // count
+        readings = encoding.readings(levels[:1])[:, :count]
+        reading_noise = noise_level(readings, self.snr, patterns.is_ac).item()
+        level_noise = reading_noise * float(np.linalg.norm(encoding.mixing[:, 0]))
+        return volts * levels[moment, np.arange(len(moment))], volts * level_noise
 
     def capture(self) -> Shot:
         try:

@@ -1,7 +1,6 @@
 """Generated blood smears: one white cell among red ones, as the `cells` model expects."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 BACKGROUND, CYTOPLASM, NUCLEUS = range(3)
 _RED_CELL_RADIUS = 0.11
@@ -35,6 +34,8 @@ def generate_smear(
     size: tuple[int, int], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """One (H, W) uint8 scene, and its mask of BACKGROUND, CYTOPLASM and NUCLEUS."""
+    from scipy.ndimage import gaussian_filter
+
     y, x = (np.linspace(-0.5, 0.5, pixels) for pixels in size)
     points = x + 1j * y[:, None]
     centre, radius = complex(*rng.normal(0, 0.015, 2)), rng.uniform(0.24, 0.3)

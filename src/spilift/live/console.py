@@ -65,10 +65,13 @@ class Console:
 
     def view(self, with_backprojection: bool) -> dict[str, Any]:
         panels, feed = self._panels(), self._main.feed
-        settings = {
-            "measurements": feed.measurements,
-            "fewest": feed.model.card.fewest_measurements,
-            "most": feed.model.acquisition.measurements,
+        fewest, most = feed.model.card.fewest_measurements, feed.model.acquisition.measurements
+        if self._is_replay and (held := self._main.patterns_held):
+            most = min(most, max(fewest, held))  # A file gives no more than it holds.
+        settings: dict[str, Any] = {
+            "measurements": min(feed.measurements, most),
+            "fewest": fewest,
+            "most": most,
             "running": self._main.is_running,
             "replay": self._is_replay,
             "simulated": self._simulation is not None,

@@ -1,6 +1,7 @@
 """One model's running feed: its newest frame, and whether that is still live."""
 
 import logging
+import math
 import statistics
 import threading
 import time
@@ -60,6 +61,12 @@ class Panel:
     def is_running(self) -> bool:
         return self._stopped is None
 
+    @property
+    def patterns_held(self) -> int | None:
+        """By the newest capture."""
+        frame = self._frame
+        return None if frame is None or frame.shot is None else frame.shot.acquisition.measurements
+
     def close(self) -> None:
         self._stopped = "restarting", "The bench is being opened again."
         self.feed.stop()
@@ -85,12 +92,13 @@ class Panel:
 
     def _health(self, frame: Frame | None, age: float, durations: list[float]) -> tuple[str, str]:
         """A projector takes many seconds over a capture, so lateness is by the bench's own pace."""
+        expected = self.feed.bench.seconds
         if frame is None:
-            if age < _LATE_SECONDS:
-                return "starting", "Waiting for the first capture."
-            return "waiting", f"No capture has come yet, after {age:.0f} s."
+            if age >= expected + _LATE_SECONDS:
+                return "waiting", f"No capture has come yet, after {age:.0f} s."
+            return "starting", f"The first capture takes about {math.ceil(expected) or 1} s."
         growth = max(1, self.feed.measurements / frame.measurements)
-        if age < growth * statistics.median_low(durations) + _LATE_SECONDS:
+        if age < max(expected, growth * statistics.median_low(durations)) + _LATE_SECONDS:
             return "live", ""
         if self.feed.is_loading:
             return "stalled", f"The bench is still loading patterns, after {age:.0f} s."

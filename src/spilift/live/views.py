@@ -42,7 +42,7 @@ def model_view(model: Model) -> dict[str, Any]:
 
 
 def frame_view(frame: Frame, bench: Bench, with_backprojection: bool) -> dict[str, Any]:
-    view: dict[str, Any] = {"index": frame.index}
+    view: dict[str, Any] = {"index": frame.index, "delay": bench.delay}
     if frame.recorded is not None:
         view["recorded"] = {"file": frame.recorded[0].name, "capture": frame.recorded[1]}
     if (shot := frame.shot) is not None:

@@ -7,13 +7,15 @@ const OLD_SECONDS = 1.5;
 
 const isStale = ({ state }) => ["stalled", "failed", "restarting"].includes(state);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const milliseconds = (seconds) => `${(1000 * seconds).toFixed(1)} ms`;
 const FIGURES = {
   expected_iou: { format: (value) => value.toFixed(2), isTrouble: (value) => value < 0.6 },
   label: {},
   verdict: { isTrouble: (value) => value !== "sound" && value !== "empty" },
   used: {},
   frame_rate: { format: (value) => `${value < 10 ? value.toPrecision(2) : value.toFixed(0)} /s` },
-  latency: { format: (value) => `${(1000 * value).toFixed(1)} ms` },
+  latency: { format: milliseconds },
+  delay: { format: milliseconds },
   snr: { format: (value) => `${value.toFixed(0)} dB`, isTrouble: (value) => value < 10 },
   drift: { format: percent, isTrouble: (value) => Math.abs(value) > 0.4 },
   saturation: { format: percent, isTrouble: (value) => value > 0 },
