@@ -3,20 +3,26 @@
 SPILIFT_FUZZ=5000 tries so many files of each, in place of a few dozen.
 """
 
+import gzip
 import io
+import json
 import os
 import random
 import re
+import zipfile
 from contextlib import suppress
 
 import numpy as np
+import openpyxl
 import pytest
 from PIL import Image
+from scipy.io import wavfile
 from support import RELEASED, STORED, disc
 
 import spilift
 from spilift import Profile, SpiliftError
 from spilift.captures import resolve_patterns
+from spilift.captures.formats import read_contents
 from spilift.datasets import load_dataset
 from spilift.runtime.card import SEAL_LENGTH, seal
 from spilift.studies.folder import scale_of_folder
@@ -97,6 +103,34 @@ def refusals(content, path, read):
 @pytest.mark.parametrize("source", READERS, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_a_damaged_file_is_read_or_refused(source, tmp_path):
     assert refusals(source.read_bytes(), tmp_path / source.name, READERS[source]) > 0
+
+
+def workbook(file, values):
+    book = openpyxl.Workbook()
+    for row in [("n", "volts"), *enumerate(values)]:
+        book.active.append(row)
+    book.save(packed := io.BytesIO())
+    # Without compression, so that the damage reaches the parts.
+    with zipfile.ZipFile(packed) as parts, zipfile.ZipFile(file, "w") as plain:
+        for name in parts.namelist():
+            plain.writestr(name, parts.read(name))
+
+
+WRITERS = {
+    "c.xlsx": workbook,
+    "c.wav": lambda file, values: wavfile.write(file, 48000, values),
+    "c.json": lambda file, values: file.write(json.dumps([{"pd": v} for v in values]).encode()),
+    "c.txt": lambda file, values: np.savetxt(file, values, "pd:%.3f"),
+    "c.txt.gz": lambda file, values: file.write(
+        gzip.compress(str(values.tolist()).encode(), mtime=0)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_damaged_file_of_a_lab_is_read_or_refused(name, tmp_path):
+    WRITERS[name](content := io.BytesIO(), np.random.default_rng(0).normal(size=64))
+    assert refusals(content.getvalue(), tmp_path / name, read_contents) > 0
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:PIL")

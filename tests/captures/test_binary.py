@@ -311,6 +311,7 @@ SHEETS = {
     "dates": [
         [datetime(2025, 11, 18, 10, 0, i // 4, i % 4 * 250000), v] for i, v in enumerate(VALUES)
     ],
+    "numbers left as text": [[i, f"{v}".replace(".", ",")] for i, v in enumerate(VALUES)],
     "pasted as text": [[f"{i};{v}".replace(".", ",")] for i, v in enumerate(VALUES)],
 }
 

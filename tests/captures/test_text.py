@@ -79,6 +79,10 @@ FORMS = {
     "sections": rows("{v}", VALUES[:50]) + "\n# refocused\n" + rows("{v}", VALUES[50:]),
     "an empty line that the time spans": rows("{t:.6f},{v}").replace("\n", "\n\n", 1),
     "an assignment": f"d_B = {VALUES.tolist()};",
+    "a tight assignment": f"d_B={VALUES.tolist()}",
+    "full-width marks": rows("{v}").replace(".", "．").replace("-", "－"),
+    "a title that starts as a MAT file does": "MATLAB export\n" + rows("{v}"),
+    "a setting right above the rows": "CH1 gain,1.5\n" + rows("{t:.6f},{v}"),
     "a C array": "{" + ", ".join(map(str, VALUES)) + "}",
     "pandas row": "," + rows("{i}", end=",")[:-1] + "\n0," + ",".join(map(str, VALUES)),
     "stamped greeting": "10:00:00.000 -> Ready\n" + rows("10:00:01.{i:03} -> {v}"),
@@ -275,6 +279,35 @@ def test_a_bad_reading_at_either_end_is_no_header_or_footer(contents, template, 
 def test_a_first_row_that_may_be_a_title_is_asked_about(contents, template, first):
     with pytest.raises(SpiliftError, match="Line 1 has an empty cell"):
         contents(f"{first}\n" + rows(template))
+
+
+@pytest.mark.parametrize(
+    ("template", "first"),
+    [
+        ("{t:.5f},{v}", ",1.5"),
+        ("{t:.5f},{v}", "t=-0.00021,1.5"),
+        ("{v}", "(1.5)"),
+        ("{v}", "1.5V"),
+        ("{v};{v}", "1.5\ufffd;2.5"),
+    ],
+)
+def test_a_spoilt_first_row_is_no_header(contents, template, first):
+    with pytest.raises(SpiliftError, match="Line 2 h"):
+        contents(f"volts\n{first}\n" + rows(template))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("gain=20," + FORMS["row of commas"], "a label or the first reading"),
+        (str({"readings": VALUES.tolist()}), "not valid JSON"),
+        ("# Created by Octave 9\n" + ("# name: x\n" + rows("{v}") + "\n\n") * 2, "save -v7"),
+    ],
+    ids=["a note or a name", "a Python dict", "Octave"],
+)
+def test_what_would_be_misread_is_refused(contents, content, message):
+    with pytest.raises(SpiliftError, match=message):
+        contents(content)
 
 
 @pytest.mark.parametrize("captures", [1, 3])

@@ -9,12 +9,13 @@ from itertools import pairwise
 from spilift.errors import SpiliftError
 
 _WRAPPED = re.compile(r"(?:np|numpy)\.\w+\(([^()]*)\)")
-_PLAIN = str.maketrans("\u2212", "-", "[]{}\u00a0\u202f\u200b\ufeff")
+_PLAIN = str.maketrans("\u2212－＋．，", "--+.,", "[]{}\u00a0\u202f\u200b\ufeff")
 _BRACKET = re.compile(r"[][{}]")
 _STATEMENT_END = re.compile(r"(?<=[]}]);\s*$")
 _COMMENT = re.compile(r"\s*(?:#(?![A-Z][A-Z/0]*[!?A])|%|//)")
 """Spreadsheet errors such as #N/A and #DIV/0! are lost values, and not comments."""
 _NUMERIC_TOKEN = re.compile(r"[-+]?[.,]*\d[\d.,]*(?:[eE][-+]?\d+)?")
+_MARKS = {"point": ".", "comma": ",", None: None}
 _QUOTED = re.compile(r'"[^"]*"')
 
 
@@ -24,6 +25,8 @@ def tidy(line: str) -> str:
         line = _WRAPPED.sub(r"\1", line)
     if line.isascii() and not _BRACKET.search(line):
         return line
+    # The space shows that a number follows the name, and is no part of it.
+    line = line.replace("=[", "= [").replace(":[", ": [")
     return _STATEMENT_END.sub("", line).translate(_PLAIN)
 
 
@@ -67,7 +70,7 @@ class Dialect:
 
 def sniff(lines: Sequence[str], decimal: str | None, header: str = "") -> Dialect:
     """The dialect of a sample of lines that hold data. `decimal` is "point", "comma" or None."""
-    stated = {"point": ".", "comma": ",", None: None}[decimal]
+    stated = _MARKS[decimal]
     bare = [_QUOTED.sub("field", line).strip(" ") for line in lines]
 
     def common(mark: str) -> bool:
@@ -78,13 +81,14 @@ def sniff(lines: Sequence[str], decimal: str | None, header: str = "") -> Dialec
         delimiter = ";"
     if delimiter is None and any("," in line for line in bare):
         delimiter = "," if _commas_part_fields(bare, stated, header) else None
-    tokens = [
-        field
-        for line in lines
-        for field in Dialect(delimiter).fields(line)
-        if _NUMERIC_TOKEN.fullmatch(field)
-    ]
-    return Dialect(delimiter, *_decimal_mark(tokens, stated))
+    fields = [field for line in lines for field in Dialect(delimiter).fields(line)]
+    return dialect_of_fields(fields, decimal, delimiter)
+
+
+def dialect_of_fields(fields: Sequence[str], decimal: str | None, delimiter: str | None) -> Dialect:
+    """The dialect of fields that are already parted."""
+    tokens = list(filter(_NUMERIC_TOKEN.fullmatch, fields))
+    return Dialect(delimiter, *_decimal_mark(tokens, _MARKS[decimal]))
 
 
 def _commas_part_fields(lines: Sequence[str], stated: str | None, header: str) -> bool:

@@ -13,6 +13,9 @@ from spilift.captures.formats.contents import (
 )
 from spilift.captures.formats.nested import Unread, gather, matlab_object
 
+_SIGNATURE = b"\x89HDF"
+_MAT_HEADER = 512
+
 
 class _Datasets:
     """Reads one file's datasets, within the limit on all their values together."""
@@ -89,5 +92,10 @@ def _matlab_value(node: Any, datasets: _Datasets) -> Any:
     return follow(values.tolist())
 
 
-HDF5 = Format("HDF5", starts_with(b"\x89HDF"), _read_hdf5)
-MAT_73 = Format("MAT v7.3", starts_with(b"MATLAB 7.3"), _read_mat)
+def _is_mat(source: Source) -> bool:
+    """The version in MATLAB's own text is not always 7.3."""
+    return source.head.startswith(b"MATLAB") and source.head.startswith(_SIGNATURE, _MAT_HEADER)
+
+
+HDF5 = Format("HDF5", starts_with(_SIGNATURE), _read_hdf5)
+MAT_73 = Format("MAT v7.3", _is_mat, _read_mat)

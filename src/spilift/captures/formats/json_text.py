@@ -9,17 +9,16 @@ from spilift.captures.formats.lines import first_lines, read_text
 from spilift.captures.formats.nested import gather
 from spilift.errors import SpiliftError
 
-_START = re.compile(r'\s*(?:\[\s*)*\{\s*"')
+_START = re.compile(r"""\s*(?:\[\s*)*\{\s*["']""")
 _SPACE = re.compile(r"\s*")
 _NUMBER = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\s*")
 
 
 def _matches(source: Source) -> bool:
     """A list in any other file may be Python's or MATLAB's, and is read as a table."""
-    start = "".join(first_lines(source)).lstrip()
-    if source.path.suffix.lower() in (".json", ".jsonl") and start.startswith(("[", "{")):
+    if source.path.suffix.lower() in (".json", ".jsonl"):
         return True
-    return bool(_START.match(start))
+    return bool(_START.match("".join(first_lines(source))))
 
 
 def _read(source: Source) -> Contents:

@@ -69,5 +69,5 @@ def _is_version_4(source: Source) -> bool:
     return source.path.suffix.lower() == ".mat" and b"\0" in source.head[:16]
 
 
-MAT = Format("MAT", starts_with(b"MATLAB"), _read)
+MAT = Format("MAT", starts_with(b"MATLAB 5", b"MATLAB 7"), _read)
 MAT_4 = Format("MAT", _is_version_4, _read)

@@ -16,6 +16,10 @@ from spilift.errors import SpiliftError
 
 _MOST_CHANNELS = 16
 """A wider table has its captures, and not its samples, in rows."""
+_FEWEST_ON_AN_AXIS = 4
+_NUMBER = re.compile(r"(?<!\w)[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
+_SPOILT = re.compile(rf"[^\w\s]*{_NUMBER.pattern}[^\w\s]*|[-+]?\d+[.,]\d+[mµu]?[VAW]")
+"""One number with stray marks around it, or with a detector's unit."""
 _FAILED = re.compile(
     r"#[A-Z/0]+[!?]?|[-+]?(?:err(?:or)?|over ?(?:flow|load|range)?|ovld|ovf|n/?a|null|none|∞"
     r"|timeout|\d\.#\w+)",
@@ -49,8 +53,8 @@ class RowForm:
         self.first = self.columns[0]
         self.is_wide = len(self.columns) > _MOST_CHANNELS
         usual = [fields for fields, kind in zip(rows, kinds, strict=True) if kind == winner]
-        self._starts_with_axis = self._is_axis([fields[self.first] for fields in usual])
-        self._axis_start = dialect.number(usual[0][self.first]) or 0.0
+        self._firsts = self._numbers([fields[self.first] for fields in usual])
+        self._starts_with_axis = is_axis(self._firsts)
         self.stamp = self._stamp_of(usual[0])
         """The form of the date, clock time or other numbered text before the numbers, if any."""
 
@@ -72,8 +76,8 @@ class RowForm:
         if not self._starts_with_axis or len(self.columns) < 2:
             return False
         start = self._dialect.number(fields[self.first])
-        is_earlier = start is not None and start < self._axis_start
-        return is_earlier and self._numeric(fields[: self.width]) == self.columns
+        is_earlier = start is not None and start < self._firsts[0]
+        return bool(is_earlier) and self._numeric(fields[: self.width]) == self.columns
 
     def _has_lost_its_first(self, fields: list[str], line: str) -> bool:
         rest = fields[self.first :]
@@ -86,20 +90,35 @@ class RowForm:
             return False
         others_are_sound = self._numeric(fields) == self.columns[1:] and len(self.columns) > 1
         if self.is_wide:
-            # Rising numbers head the columns, as pattern numbers and wavelengths do.
-            return len(self._numeric(rest)) >= len(self.columns) - 1 and not self._is_axis(rest[1:])
+            return len(self._numeric(rest)) >= len(self.columns) - 1 and not self._heads_columns(
+                rest[1:]
+            )
         if is_failed_reading(" ".join(rest)):
             return True
         if is_failed_reading(rest[0]):
             return others_are_sound or all(map(is_failed_reading, rest))
-        # Above an index, an empty first cell is the corner of a header, as pandas writes it.
-        return not rest[0] and others_are_sound and not self._starts_with_axis
+        if self._starts_with_axis and others_are_sound:
+            if not rest[0]:
+                return not self._heads_columns(rest[1:])
+            # A spoilt time is known by its number, which is one step before the next row's.
+            step = self._firsts[1] - self._firsts[0]
+            found = self._numbers(_NUMBER.findall(rest[0])[:1])
+            return bool(np.any(np.abs(found + step - self._firsts[0]) < step / 2))
+        is_spoilt = not rest[0] or bool(_SPOILT.fullmatch(rest[0]))
+        return is_spoilt and (others_are_sound or (len(self.columns) == len(rest) == 1))
+
+    def _heads_columns(self, texts: list[str]) -> bool:
+        """Columns are numbered from 0 or 1, as by pandas, or by something like a wavelength."""
+        numbers = self._numbers(texts)
+        if len(numbers) >= _FEWEST_ON_AN_AXIS:
+            return is_axis(numbers)
+        return any(np.array_equal(numbers, start + np.arange(len(numbers))) for start in (0, 1))
 
     def _numeric(self, fields: list[str]) -> tuple[int, ...]:
         return tuple(i for i, text in enumerate(fields) if self._dialect.number(text) is not None)
 
-    def _is_axis(self, texts: list[str]) -> bool:
-        return is_axis(np.array(list(map(self._dialect.number, texts)), np.float64))
+    def _numbers(self, texts: list[str]) -> np.ndarray:
+        return np.array(list(map(self._dialect.number, texts)), np.float64)
 
     def _stamp_of(self, fields: list[str]) -> str | None:
         before = " ".join(fields[: self.first])

@@ -22,6 +22,7 @@ _LONG_LINE = 2**20
 _LVM_HEADER_END = "***End_of_Header***"
 _LVM_SEGMENT = re.compile(r"Channels[\t,]|Notes[\t,]|Test_Name[\t,]")
 _WORD = re.compile(r"[^\W\d_]{2}")
+_ENDS_IN_A_VALUE = re.compile(r"(?<!\d)[:=(] *[-+]?\.?\d[\d.eE+-]*$")
 _ROW_LABEL = re.compile(r"\s*[^\W\d][\w ]{0,40}[:=] *(?=[-+]?\.?\d)")
 
 
@@ -67,9 +68,12 @@ def _row_label(sample: Sequence[str]) -> str:
     """What starts most rows, as in `pd:475,12` or `d_B = [1, 2]`, and would hide a number."""
     weights: Counter[str] = Counter()
     for line in sample:
-        label = _ROW_LABEL.match(line)
-        weights[label[0].rstrip() if label else ""] += len(line)
-    return weights.most_common(1)[0][0]
+        found = _ROW_LABEL.match(line)
+        weights[found[0].rstrip() if found else ""] += len(line)
+    label = weights.most_common(1)[0][0]
+    # Before a lone row, `gain=20` may as well be a note.
+    rows = [line.removeprefix(label) for line in sample if line.startswith(label)]
+    return label if len(rows) > 1 or rows[0].startswith(" ") else ""
 
 
 class _Table:
@@ -191,8 +195,9 @@ class _Table:
 
     def _add_wide_row(self, fields: list[str], rest: Iterable[str] = ()) -> None:
         first = self._form.first
-        if first and is_failed_reading(fields[first - 1]):  # It is no label of the row.
-            raise self._error(f"holds '{fields[first - 1]}', which is not a number")
+        label = fields[first - 1] if first else ""
+        if is_failed_reading(label) or _ENDS_IN_A_VALUE.search(label):
+            raise self._error(f"holds '{label[:40]}', which may be a label or the first reading")
         self._add_row(chain(fields[first:], rest))
 
     def _pieces(self, line: str) -> Iterator[str]:

@@ -24,6 +24,8 @@ _NUMBER_FIRST = re.compile(r"\s*[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?\s*(?:$|[,;]|[-
 
 
 def _read(source: Source) -> Contents:
+    if source.head.startswith(b"# Created by Octave"):
+        _check_one_variable(source)
     blocks = line_blocks(source.path)
     first = next(blocks)
     record = _record(first)
@@ -32,6 +34,15 @@ def _read(source: Source) -> Contents:
         blocks = _whole_lines(source, blocks)
     values, names = read_table(blocks, source.decimal, is_ours=record is not None)
     return Contents({"readings": values}, record, names)
+
+
+def _check_one_variable(source: Source) -> None:
+    """Octave's text format parts variables by comments alone, so they would read as one table."""
+    lines = chain.from_iterable(line_blocks(source.path))
+    if sum(line.startswith("# name:") for line in lines) > 1:
+        raise SpiliftError(
+            "It holds several variables as Octave's text. Save them with `save -v7`."
+        )
 
 
 def _record(lines: list[str]) -> str | None:

@@ -3,6 +3,8 @@
 import zipfile
 from typing import Any
 
+import numpy as np
+
 from spilift.captures.formats.contents import (
     Contents,
     Format,
@@ -10,11 +12,12 @@ from spilift.captures.formats.contents import (
     check_file_size,
     check_value_count,
 )
-from spilift.captures.formats.dialect import Dialect
+from spilift.captures.formats.dialect import Dialect, dialect_of_fields, tidy
 from spilift.captures.formats.rows import NoNumbersError
 from spilift.captures.formats.table import read_table
 from spilift.errors import SpiliftError
 
+_SAMPLE_CELLS = 2000
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _MAIN_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
@@ -36,13 +39,8 @@ def _read(source: Source) -> Contents:
             sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             check_value_count(sheet.total_height * sheet.total_width)
             rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-            lines = ["\t".join(map(_cell_text, row)) for row in rows]
-            # Text that was pasted into a sheet still has its own marks for fields and decimals.
-            is_numeric = sum(any(map(_is_number, row)) for row in rows) > 1
             try:
-                arrays[name], headers[name] = read_table(
-                    [lines], source.decimal, Dialect("\t") if is_numeric else None, noun="Row"
-                )
+                arrays[name], headers[name] = _table(rows, sheet.width, source.decimal)
             except NoNumbersError:
                 continue
             except SpiliftError as error:
@@ -54,16 +52,25 @@ def _read(source: Source) -> Contents:
     return Contents(arrays, column_names=names, headers=headers, unread=faults)
 
 
-def _is_number(cell: Any) -> bool:
-    return type(cell) in (int, float)
+def _table(
+    rows: list[list[Any]], width: int, decimal: str | None
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    texts = [tidy(cell).strip() for row in rows for cell in row if isinstance(cell, str) and cell]
+    if width == 1 and 2 * len(texts) > len(rows):  # A text file, pasted into one column.
+        return read_table(
+            [[str(getattr(row[-1], "value", row[-1])) for row in rows]], decimal, noun="Row"
+        )
+    # A spreadsheet leaves as text the numbers that another country's marks spell.
+    spelling = dialect_of_fields(texts[:_SAMPLE_CELLS], decimal, "\t")
+    lines = ["\t".join(_cell_text(cell, spelling) for cell in row) for row in rows]
+    return read_table([lines], None, Dialect("\t"), noun="Row")
 
 
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, bool):
-        return str(int(cell))
-    if _is_number(cell):
-        # With an exponent, 1.234 cannot be taken for a thousand.
-        return str(int(cell)) if float(cell).is_integer() else f"{cell:.16e}"
+def _cell_text(cell: Any, spelling: Dialect) -> str:
+    if isinstance(cell, str) and (number := spelling.number(tidy(cell))) is not None:
+        cell = number
+    if isinstance(cell, int | float):
+        return repr(float(cell)).removesuffix(".0")
     # An error, such as #DIV/0!, has its text as `value`.
     return " ".join(str(getattr(cell, "value", cell)).split())
 
