@@ -17,6 +17,7 @@ from spilift.captures.formats.contents import (
 )
 from spilift.captures.formats.nested import Unread, gather
 from spilift.errors import SpiliftError
+from spilift.files import has_more
 
 
 def _read_npy(source: Source) -> Contents:
@@ -26,11 +27,11 @@ def _read_npy(source: Source) -> Contents:
     check_value_count(np.load(source.path, mmap_mode="r", allow_pickle=False).size)
     with source.path.open("rb") as file:
         variables = {"readings": np.load(file, allow_pickle=False)}
-        if file.peek(1):
+        if has_more(file):
             variables[RECORD_NAME] = np.load(file, allow_pickle=False)
             if variables[RECORD_NAME].dtype.kind != "U":
                 raise SpiliftError("It holds several arrays in a row. Stack them, or use .npz.")
-        if file.peek(1):
+        if has_more(file):
             raise SpiliftError(JOINED)
     return gather(variables)
 

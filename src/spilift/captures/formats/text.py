@@ -20,6 +20,7 @@ from spilift.errors import SpiliftError
 log = logging.getLogger(__name__)
 
 RECORD_PREFIX = f"# {RECORD_NAME} "
+_SEAL = re.compile(r'"seal": "[^"]*", ')
 _NUMBER_FIRST = re.compile(r"\s*[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?\s*(?:$|[,;]|[-+]?\d)")
 
 
@@ -61,11 +62,16 @@ def _under_one_record(blocks: Iterator[list[str]], record: str | None) -> Iterat
     for block in blocks:
         for at in [at for at, line in enumerate(block) if RECORD_PREFIX in line]:
             before, _, found = block[at].partition(RECORD_PREFIX)
-            if found.strip() != record or before.strip("\ufeff"):
+            if record is None or _unsealed(found) != _unsealed(record) or before.strip("\ufeff"):
                 raise SpiliftError(f"Line {count + at + 1} starts another capture file. {JOINED}")
             block[at] = "#"
         count += len(block)
         yield block
+
+
+def _unsealed(record: str) -> str:
+    """A seal differs from file to file, and says nothing about the patterns."""
+    return _SEAL.sub("", record).strip()
 
 
 def _whole_lines(source: Source, blocks: Iterator[list[str]]) -> Iterator[list[str]]:
