@@ -1,6 +1,7 @@
 import functools
 import gzip
 import json
+import sys
 import threading
 import zipfile
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -11,7 +12,7 @@ import pytest
 from PIL import Image
 
 from spilift import SpiliftError
-from spilift.datasets import SPLITS, load_dataset, read_scene
+from spilift.datasets import SPLITS, load_dataset, load_for_model, read_scene
 from spilift.datasets.downloads import IDX_FILES, download, locate
 from spilift.metrics import best_constant_mask, confusion_matrices, pooled_scores
 
@@ -112,3 +113,14 @@ def test_a_wrong_or_missing_download_leaves_nothing(mirror, tmp_path):
 def test_carvana_is_never_downloaded(mirror):
     with pytest.raises(SpiliftError, match="Kaggle"):
         load_dataset("carvana")
+
+
+def test_wbc_in_plain_grey_needs_no_opencv(real_data, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    dataset = load_dataset("wbc", (24, 32), grey="luma")
+    photo = Image.open(real_data / "wbc" / dataset.test.names[0]).convert("L")
+    assert dataset.grey == "luma"
+    np.testing.assert_array_equal(dataset.test.images[0], photo.resize((32, 24), Image.LANCZOS))
+    classes = "background", "level 255", "level 128"
+    swapped = load_for_model("wbc", (24, 32), classes, "luma")
+    np.testing.assert_array_equal(swapped.test.masks, np.uint8([0, 2, 1])[dataset.test.masks])

@@ -1,13 +1,16 @@
 import shutil
+import sys
+import unicodedata
 
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageFilter
 from support import disc, write_folder
 
 from spilift import SpiliftError
-from spilift.datasets import SPLITS, load_dataset, load_images, read_scene
+from spilift.datasets import SPLITS, load_dataset, load_for_model, load_images, read_scene
 
 
 def load(root, **options):
@@ -181,3 +184,130 @@ def test_a_folder_of_images_alone_serves_the_probes(folder):
     dataset = load_images(str(folder / "images"), 32)
     assert (len(dataset.train) + len(dataset.val), len(dataset.test)) == (21, 3)
     assert dataset.train.masks is None
+
+
+@pytest.mark.parametrize("offset", [-1000, -150])
+def test_scenes_below_zero_keep_their_contrast(tmp_path, offset):
+    Image.fromarray(disc(0)[0].astype(np.float32) + offset).save(tmp_path / "phase.tif")
+    scene = read_scene(tmp_path / "phase.tif", 32)
+    assert np.corrcoef(scene.ravel(), disc(0)[0].ravel())[0, 1] > 0.9999
+
+
+def test_noise_below_zero_is_still_black(tmp_path):
+    Image.fromarray(disc(0)[0].astype(np.float32) - 40).save(tmp_path / "dark subtracted.tif")
+    scene = read_scene(tmp_path / "dark subtracted.tif", 32)
+    np.testing.assert_array_equal(scene == 0, disc(0)[0] <= 40)
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "zlib"}, {"planarconfig": "separate"}])
+def test_16_bit_colour_tiff_gives_opencvs_grey_without_opencv(tmp_path, monkeypatch, options):
+    pixels = np.random.default_rng(0).integers(0, 4096, (32, 32, 3), np.uint16)
+    tifffile.imwrite(tmp_path / "plain.tif", pixels)
+    grey = cv2.imread(str(tmp_path / "plain.tif"), cv2.IMREAD_ANYDEPTH)
+    Image.fromarray(grey).save(tmp_path / "grey.png")
+    stored = np.moveaxis(pixels, 2, 0) if "planarconfig" in options else pixels
+    tifffile.imwrite(tmp_path / "colour.tif", stored, photometric="rgb", **options)
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    np.testing.assert_array_equal(
+        read_scene(tmp_path / "colour.tif", 32), read_scene(tmp_path / "grey.png", 32)
+    )
+
+
+def test_linked_folders_are_followed_but_not_round_a_loop(tmp_path):
+    data, more = write_folder(tmp_path / "data", 4), write_folder(tmp_path / "more", 3, first=4)
+    for kind in ("images", "masks"):
+        (data / kind / "more").symlink_to(more / kind)
+        (more / kind / "back").symlink_to(data / kind)
+    assert sorted(masks_by_seed(load(data))) == list(range(7))
+
+
+def test_names_pair_however_their_accents_are_composed(tmp_path):
+    write_folder(tmp_path, 4, name=lambda seed: f"\u00e9chantillon{seed}")
+    for path in list((tmp_path / "masks").iterdir()):
+        path.rename(path.with_name(unicodedata.normalize("NFD", path.name)))
+    assert len(load(tmp_path).all) == 4
+
+
+def write_photos(
+    root, orientation, drawn_upright, shape=(64, 64), scene=lambda seed: disc(seed)[0]
+):
+    """JPEGs that a viewer shows as the discs, and masks drawn on that view or on the raw pixels."""
+    stored = {3: lambda a: np.rot90(a, 2), 6: np.rot90, 2: np.fliplr}[orientation]
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    write_folder(root, 0)
+    for seed in range(6):
+        image, mask = (
+            np.asarray(Image.fromarray(pixels).resize(shape, Image.Resampling.NEAREST))
+            for pixels in (scene(seed), disc(seed)[1])
+        )
+        Image.fromarray(stored(image)).save(root / f"images/s{seed:03}.jpg", exif=exif)
+        Image.fromarray(mask if drawn_upright else stored(mask)).save(
+            root / f"masks/s{seed:03}.png"
+        )
+    return root
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (96, 64)])
+@pytest.mark.parametrize("drawn_upright", [True, False])
+@pytest.mark.parametrize("orientation", [2, 3, 6])
+def test_a_mask_is_turned_with_its_photo_where_it_needs_to_be(
+    tmp_path, orientation, drawn_upright, shape
+):
+    dataset = load(write_photos(tmp_path, orientation, drawn_upright, shape))
+    for seed, mask in masks_by_seed(dataset).items():
+        np.testing.assert_array_equal(mask, disc(seed)[1])
+    assert bool(dataset.notes) != drawn_upright
+
+
+def test_a_turn_that_the_scenes_cannot_settle_is_asked_about(tmp_path):
+    ramp = np.tile(np.arange(0, 256, 8, np.uint8), (32, 1))
+    with pytest.raises(SpiliftError, match="EXIF rotation"):
+        load(write_photos(tmp_path, 6, False, (32, 32), lambda _: ramp))
+
+
+def test_scenes_marked_as_empty_need_no_mask(tmp_path):
+    write_folder(tmp_path, 8)
+    (tmp_path / "images/empty").mkdir()
+    (tmp_path / "images/s000.png").rename(tmp_path / "images/empty/s000.png")
+    (tmp_path / "empty.txt").write_text("\ufeffS001.png\r\n\r\nimages\\s002\r\n", "utf-8")
+    for seed in range(3):
+        (tmp_path / f"masks/s{seed:03}.png").unlink()
+    for seed, mask in masks_by_seed(load(tmp_path)).items():
+        np.testing.assert_array_equal(mask, disc(seed)[1] * (seed >= 3))
+
+
+def test_twin_scenes_and_a_class_that_training_lacks_are_noted(tmp_path):
+    write_folder(tmp_path / "train", 6)
+    write_folder(tmp_path / "val", 1, first=6)
+    write_folder(tmp_path / "test", 2, first=5, name="t{:03}".format)
+    (tmp_path / "test/images/t006.png").unlink()
+    (tmp_path / "test/masks/t006.png").unlink()
+    Image.fromarray(disc(5)[1] * 100).save(tmp_path / "test/masks/t005.png")
+    twins, lacking = load(tmp_path).notes
+    assert "test/images/t005.png = train/images/s005.png" in twins
+    assert "'level 100' is in no training mask" in lacking
+
+
+def test_new_data_gets_the_models_grey_and_may_be_small(tmp_path):
+    write_folder(tmp_path, 2)
+    for path in (tmp_path / "images").iterdir():
+        Image.open(path).convert("RGB").save(path)
+    classes = "background", "foreground"
+    every = load_for_model(str(tmp_path), 32, classes, "clahe", split="all", group="^p").all
+    for name, image in zip(every.names, every.images, strict=True):
+        np.testing.assert_array_equal(image, read_scene(tmp_path / name, 32, "clahe"))
+        assert not np.array_equal(image, read_scene(tmp_path / name, 32))
+    assert len(load_for_model(str(tmp_path), 32, (), "luma", split="all").all) == 2
+    with pytest.raises(SpiliftError, match="--split all"):
+        load_for_model(str(tmp_path), 32, classes, "luma")
+
+
+def test_a_model_is_scored_on_the_split_that_its_training_held_out(tmp_path):
+    trained = load(write_folder(tmp_path, 20), split_seed=3)
+    for split in ("test", "all"):
+        scored = load_for_model(
+            str(tmp_path), 32, trained.classes, "luma", split=split, split_seed=3
+        )
+        assert scored.test.names == trained.test.names
+        assert scored.checksum(True) == trained.checksum(True)

@@ -1,5 +1,6 @@
 """The values that every loader returns."""
 
+import math
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,8 +30,16 @@ class Split:
 
     def chunks(self) -> Iterator[slice]:
         """Slices that each take about 16 MB as float32."""
-        step = max(1, _CHUNK_PIXELS // self.images[0].size)
+        step = max(1, _CHUNK_PIXELS // math.prod(self.images.shape[1:]))
         return (slice(start, start + step) for start in range(0, len(self), step))
+
+    def class_counts(self, classes: int) -> np.ndarray:
+        """The number of pixels of each class."""
+        counts = np.zeros(classes, np.int64)
+        if self.masks is not None:
+            for chunk in self.chunks():
+                counts += np.bincount(self.masks[chunk].ravel(), minlength=classes)
+        return counts
 
     def sample(self, count: int) -> np.ndarray:
         """At most `count` evenly spread indices."""
@@ -55,6 +64,20 @@ class Dataset:
     """Names by class id, background first; empty where there are no masks."""
     grey: str = "luma"
     """How colour images became grey: see `read_scene`."""
+    notes: tuple[str, ...] = ()
+    """Sentences on what was guessed about the files, or is suspect."""
+
+    def describe(self) -> list[str]:
+        """The lines to show before training: the splits, each class's share, and the notes."""
+        parts = self.train, self.val, self.test
+        lines = ["Scenes: {:,} train, {:,} val, {:,} test".format(*map(len, parts))]
+        if self.classes:
+            counts = np.sum([part.class_counts(len(self.classes)) for part in parts], axis=0)
+            lines += [
+                f"Class {index}, {name}: {100 * counts[index] / counts.sum():.3g}% of the pixels"
+                for index, name in enumerate(self.classes)
+            ]
+        return lines + [f"Note: {note}" for note in self.notes]
 
     @property
     def all(self) -> Split:
@@ -70,7 +93,8 @@ class Dataset:
     def checksum(self, with_test: bool = False) -> int:
         """Tells whether the data under an interrupted run has changed."""
         value = 0
-        for split in (self.train, self.val, *[self.test] * with_test):
+        splits = (self.train, self.val, self.test) if with_test else (self.train, self.val)
+        for split in splits:
             for array in (split.images, split.masks):
                 if array is not None:
                     value = zlib.crc32(np.ascontiguousarray(array).data, value)

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +20,12 @@ from spilift.optics.sizes import Size, SizeLike
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF")
 SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif"})
 _QUARTER_TURNS = (5, 6, 7, 8)
+GREYS = ("luma", "clahe")
+_FALLING_GREYS = [level for level in range(255, -1, -1) for _ in "RGB"]
+_LUMA = np.array([4899, 9617, 1868]) / 2**14
+"""ITU-R 601's weights as OpenCV rounds them, so that both of our decoders give the same grey."""
+_NOISE_BELOW_ZERO = 0.25
+"""Dark subtraction leaves noise below zero. Beyond this share of the peak it is the scene."""
 _FILES_AT_ONCE = 256
 _TO_16_BITS = np.uint16(257)
 
@@ -26,28 +33,57 @@ Item = TypeVar("Item")
 Decoded = TypeVar("Decoded")
 
 
+@contextmanager
+def reading(name: Path | str) -> Iterator[None]:
+    """Name the file in any failure to decode it. Decoders raise many types on damaged files."""
+    try:
+        yield
+    except SpiliftError:
+        raise
+    except UnidentifiedImageError as error:
+        raise SpiliftError(
+            f"{name} is not a readable image. Save it as one of: {', '.join(FORMATS)}."
+        ) from error
+    except KeyError as error:
+        raise SpiliftError(f"Cannot read {name}: it lacks {error}. Save it again.") from error
+    except Exception as error:
+        reason = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise SpiliftError(f"Cannot read {name}: {reason}.") from error
+
+
 def open_image(path: Path, content: bytes | None = None) -> Image.Image:
     """The decoded picture, upright as a viewer shows it. With `content`, `path` only names it."""
-    try:
+    with reading(path):
         with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
             opened = Image.open(path if content is None else io.BytesIO(content), formats=FORMATS)
         with opened as image:
             # Phones append a preview to a JPEG; that is not a second scene.
             if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
                 raise ValueError("it holds several frames; save each as a file of its own")
-            image.info["deep_colour"] = image.mode in ("RGB", "RGBA") and any(
-                ";16" in str(tile.args) for tile in image.tile
-            )
-            image.load()
+            if image.mode in ("RGB", "RGBA") and any(";16" in str(t.args) for t in image.tile):
+                image.info["deep_colour"] = content or path.read_bytes()
+            image.info["orientation"] = image.getexif().get(ExifTags.Base.Orientation, 1)
+            describe_table(image).load()
             ImageOps.exif_transpose(image, in_place=True)
             return image
-    except UnidentifiedImageError as error:
-        raise SpiliftError(
-            f"{path} is not a readable image. Save it as one of: {', '.join(FORMATS)}."
-        ) from error
-    except Exception as error:  # Pillow's decoders raise many types on damaged files.
-        reason = getattr(error, "strerror", None) or error
-        raise SpiliftError(f"Cannot read the image {path}: {reason}.") from error
+
+
+def describe_table(image: Image.Image) -> Image.Image:
+    """Set `info["inverted"]` if the file's table shows its highest number as black."""
+    tags = getattr(image, "tag_v2", {})
+    white_is_zero = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+    falling = image.mode == "P" and image.getpalette() == _FALLING_GREYS
+    image.info["inverted"] = falling or (white_is_zero and image.mode in ("1", "L"))
+    return image
+
+
+def turned(image: Image.Image, orientation: int) -> Image.Image:
+    """As a viewer would show it, had it this EXIF orientation."""
+    tagged = image.copy()
+    tagged.getexif()[ExifTags.Base.Orientation] = orientation
+    ImageOps.exif_transpose(tagged, in_place=True)
+    tagged.format = image.format
+    return tagged
 
 
 def shape_in_header(path: Path) -> Size | None:
@@ -77,7 +113,11 @@ def is_deep(image: Image.Image) -> bool:
 def read_scene(path: Path, size: SizeLike, grey: str = "luma", fit: Fit = "stretch") -> np.ndarray:
     """(H, W) grey levels: uint8, or uint16 with its peak at 65535 for a deeper file.
 
-    Colour becomes grey by `luma`, or by `clahe`: WBC's equalised Lab lightness.
+    Colour becomes grey by `luma`, or by `clahe`: WBC's equalised Lab lightness. `fit` is
+    `stretch`, or `pad` to keep the aspect ratio.
+
+    >>> read_scene(Path("cell.png"), (96, 128)).shape  # doctest: +SKIP
+    (96, 128)
     """
     return scene_of(open_image(path), path, size, grey, fit)
 
@@ -86,11 +126,11 @@ def scene_of(
     image: Image.Image, path: Path, size: SizeLike, grey: str = "luma", fit: Fit = "stretch"
 ) -> np.ndarray:
     framing = Framing.of(size, fit)
-    if image.info["deep_colour"]:
-        # Pillow keeps only the top byte of 16-bit colour: four bits of a 12-bit camera.
-        cv2 = import_extra("cv2", "train", "Reading 16-bit colour")
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH)
-        return _deep_scene(pixels, path, framing)
+    if grey not in GREYS:
+        raise SpiliftError(f"Unknown grey conversion '{grey}'. Use one of: {', '.join(GREYS)}.")
+    if "deep_colour" in image.info:
+        with reading(path):
+            return _deep_scene(_deep_colour_as_grey(image), path, framing)
     if is_deep(image):
         return _deep_scene(np.asarray(image), path, framing)
     if grey == "clahe" and image.mode != "L":
@@ -100,9 +140,40 @@ def scene_of(
     return framing.scene(on_black(image).convert("L"))
 
 
+def deep_luma(pixels: np.ndarray) -> np.ndarray:
+    """(H, W) from (H, W, 3 or 4) of any depth."""
+    luma = pixels[..., :3] @ _LUMA
+    return luma if pixels.dtype.kind == "f" else np.floor(luma + 0.5)
+
+
+def _deep_colour_as_grey(image: Image.Image) -> np.ndarray:
+    """Pillow keeps only the top byte of 16-bit colour: four bits of a 12-bit camera."""
+    content = image.info["deep_colour"]
+    if image.format == "TIFF":
+        import tifffile
+
+        with tifffile.TiffFile(io.BytesIO(content)) as file:
+            page = file.pages.first
+            if page.compression in tifffile.TIFF.DECOMPRESSORS:
+                luma = deep_luma(np.moveaxis(page.asarray(), page.axes.index("S"), -1))
+                stored = Image.fromarray(luma.astype(np.float32))
+                return np.asarray(turned(stored, image.info["orientation"]))
+    cv2 = import_extra("cv2", "train", "Reading 16-bit colour from PNG or from LZW-compressed TIFF")
+    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH)
+
+
+def is_signed(pixels: np.ndarray) -> bool:
+    """Whether a part of the scene itself lies below zero, as in a phase or a logarithm."""
+    if pixels.min() >= 0:
+        return False
+    return bool(np.quantile(pixels, 0.001) < -_NOISE_BELOW_ZERO * max(0.0, float(pixels.max())))
+
+
 def _deep_scene(pixels: np.ndarray, path: Path, framing: Framing) -> np.ndarray:
     if not np.isfinite(pixels).all():
         raise SpiliftError(f"{path} holds NaN or infinite pixels. Replace them with numbers.")
+    if is_signed(pixels):
+        pixels = pixels.astype(float) - float(pixels.min())
     # A file does not say how many of its bits the camera filled, and models ignore gain.
     scaled = pixels.astype(np.float32) / (float(pixels.max()) if pixels.max() > 0 else 1.0)
     resized = framing.scene(Image.fromarray(scaled))
