@@ -167,7 +167,7 @@ def test_a_cut_or_newer_capture_is_refused(tmp_path):
     path.write_text("\n".join(content.splitlines()[:-5]))
     with pytest.raises(SpiliftError, match="cut or edited"):
         read_capture(path)
-    path.write_text(content.replace('"format_version": 2', '"format_version": 3'))
+    path.write_text(content.replace('"format_version": ', '"format_version": 9'))
     with pytest.raises(SpiliftError, match="newer spilift"):
         read_capture(path)
 

@@ -83,6 +83,7 @@ FORMS = {
     "full-width marks": rows("{v}").replace(".", "．").replace("-", "－"),
     "a title that starts as a MAT file does": "MATLAB export\n" + rows("{v}"),
     "a setting right above the rows": "CH1 gain,1.5\n" + rows("{t:.6f},{v}"),
+    "an empty row under the title": 'Report\n""\nvolts\n' + rows("{v}"),
     "a C array": "{" + ", ".join(map(str, VALUES)) + "}",
     "pandas row": "," + rows("{i}", end=",")[:-1] + "\n0," + ",".join(map(str, VALUES)),
     "stamped greeting": "10:00:00.000 -> Ready\n" + rows("10:00:01.{i:03} -> {v}"),
@@ -274,7 +275,7 @@ def test_a_bad_reading_at_either_end_is_no_header_or_footer(contents, template, 
 
 
 @pytest.mark.parametrize(
-    ("template", "first"), [("{v},{i}", ",-1"), ("10:00:{i};{v}", "09:59:59;")]
+    ("template", "first"), [("{v}", '""'), ("{v},{i}", ",-1"), ("10:00:{i};{v}", "09:59:59;")]
 )
 def test_a_first_row_that_may_be_a_title_is_asked_about(contents, template, first):
     with pytest.raises(SpiliftError, match="Line 1 has an empty cell"):
@@ -397,13 +398,16 @@ def test_joined_captures_are_never_read_under_the_wrong_patterns(tmp_path, suffi
 
 
 def test_joined_text_is_read_only_under_one_record(tmp_path, read):
-    save_capture(path := tmp_path / "one.txt", VALUES, Acquisition.named("radial", 128, 128))
-    ours = path.read_text()
-    read(ours + "\n\ufeff" + ours)
+    parts = []
+    for number, values in enumerate([VALUES, 2 * VALUES]):
+        path = tmp_path / f"{number}.txt"
+        save_capture(path, values, Acquisition.named("radial", 128, 128))
+        parts.append(path.read_text())
+    read("\n\ufeff".join(parts))
     found = [capture.values for capture in open_captures(tmp_path / "c.txt")]
-    np.testing.assert_allclose(found, [VALUES, VALUES])
+    np.testing.assert_allclose(found, [VALUES, 2 * VALUES])
     with pytest.raises(SpiliftError, match="Line 129 starts another capture file"):
-        read(FORMS["column"] + ours)
+        read(FORMS["column"] + parts[0])
 
 
 def result_or_named_error(path):

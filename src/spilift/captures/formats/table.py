@@ -19,6 +19,7 @@ _SAMPLE_LINES = 400
 _SAMPLE_CHARACTERS = 20_000
 _HEAD_CHARACTERS = 2**22
 _LONG_LINE = 2**20
+_TITLE_OR_LOSS = "has an empty cell: it may be a title, or a row that lost a reading"
 _LVM_HEADER_END = "***End_of_Header***"
 _LVM_SEGMENT = re.compile(r"Channels[\t,]|Notes[\t,]|Test_Name[\t,]")
 _WORD = re.compile(r"[^\W\d_]{2}")
@@ -99,6 +100,7 @@ class _Table:
         self._gaps = Gaps()
         self._interruption: str | None = None
         self._line = 0
+        self._empty_cell: int | None = None
 
     @property
     def _rows(self) -> int:
@@ -156,10 +158,12 @@ class _Table:
             self._add_long_line(line.removeprefix(self._label))
         elif fields := self._dialect.fields(tidy(line).removeprefix(self._label)):
             self._add_fields(fields, line)
-        elif (
-            line.strip() == '""' and self._form.width == 1
-        ):  # How pandas and `csv` write a lost value.
-            self._add_row([""])
+        elif line.strip() == '""' and self._form.width == 1:
+            # How pandas and `csv` write a lost value, and also an empty row under a title.
+            if self._values:
+                self._add_row([""])
+            else:
+                self._empty_cell = self._line
         elif tidy(line) == line:  # A bracket on its own is no empty line.
             self._gaps.add(self._rows, self._line)
 
@@ -185,7 +189,9 @@ class _Table:
             elif not self._interruption:
                 self._interruption = f"{self._noun} {self._line} holds '{line.strip()[:40]}'"
         elif not self._values and not any(fields[self._form.first :][:1]):
-            raise self._error("has an empty cell: it may be a title, or a row that lost a reading")
+            raise self._error(_TITLE_OR_LOSS)
+        elif self._empty_cell == self._line - 1:
+            raise self._error(_TITLE_OR_LOSS, self._empty_cell)
         elif self._form.is_wide:
             self._add_wide_row(fields)
         elif len(fields) > width and self._dialect.number(fields[width]) is not None:
@@ -225,9 +231,9 @@ class _Table:
             raise self._error(f"has {length} values, and the line before has {self._last_length}")
         self._last_length = length
 
-    def _error(self, finding: str) -> SpiliftError:
-        noun = self._noun
-        return SpiliftError(f"{noun} {self._line} {finding}. Correct it, or save the file again.")
+    def _error(self, finding: str, line: int | None = None) -> SpiliftError:
+        place = f"{self._noun} {line or self._line}"
+        return SpiliftError(f"{place} {finding}. Correct it, or save the file again.")
 
     def finish(self, is_ours: bool) -> tuple[np.ndarray, tuple[str, ...]]:
         if not self._values:

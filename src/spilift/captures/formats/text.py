@@ -16,11 +16,11 @@ from spilift.captures.formats.contents import (
 from spilift.captures.formats.lines import line_blocks
 from spilift.captures.formats.table import read_table
 from spilift.errors import SpiliftError
+from spilift.files import without_seal
 
 log = logging.getLogger(__name__)
 
 RECORD_PREFIX = f"# {RECORD_NAME} "
-_SEAL = re.compile(r'"seal": "[^"]*", ')
 _NUMBER_FIRST = re.compile(r"\s*[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?\s*(?:$|[,;]|[-+]?\d)")
 
 
@@ -62,16 +62,12 @@ def _under_one_record(blocks: Iterator[list[str]], record: str | None) -> Iterat
     for block in blocks:
         for at in [at for at, line in enumerate(block) if RECORD_PREFIX in line]:
             before, _, found = block[at].partition(RECORD_PREFIX)
-            if record is None or _unsealed(found) != _unsealed(record) or before.strip("\ufeff"):
+            is_same = record is not None and without_seal(found.strip()) == without_seal(record)
+            if not is_same or before.strip("\ufeff"):
                 raise SpiliftError(f"Line {count + at + 1} starts another capture file. {JOINED}")
             block[at] = "#"
         count += len(block)
         yield block
-
-
-def _unsealed(record: str) -> str:
-    """A seal differs from file to file, and says nothing about the patterns."""
-    return _SEAL.sub("", record).strip()
 
 
 def _whole_lines(source: Source, blocks: Iterator[list[str]]) -> Iterator[list[str]]:
