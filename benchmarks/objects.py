@@ -47,7 +47,10 @@ def centroid_errors(model, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def bouncing(size, radii: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(CAPTURES, 2) centres of two discs that go straight, and bounce off the field's edges."""
+    """(CAPTURES, 2) centres of two discs that go straight, and bounce off the field's edges.
+
+    They often bounce while they overlap, which is the hard case.
+    """
     velocity = rng.uniform(1, 3, 2) * np.exp(2j * np.pi * rng.random(2))
     time, axes = np.arange(CAPTURES)[:, None], []
     for length, speed in ((size[1], velocity.real), (size[0], velocity.imag)):

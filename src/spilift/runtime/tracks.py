@@ -27,7 +27,7 @@ _MEMORY = 100
 _SLACK = 4.0
 """Pixels by which an object may miss touching the place where it was expected."""
 _FIRST_SLACK = 16.0
-"""The same on its second sighting, when its velocity is still unknown."""
+"""The same while its velocity is unknown, as on its second sighting."""
 _EDGE_ERROR = 2.0
 """Pixels by which a box may be off. Obeying it more closely makes slow objects rebound."""
 _WHOLE = 0.95
@@ -41,7 +41,7 @@ class _Track:
     def __init__(self, number: int, found: SceneObject, time: float) -> None:
         self.number, self.class_id = number, found.class_id
         self.path: deque[tuple[float, complex]] = deque(maxlen=_MEMORY)
-        self.velocity, self.sightings = 0j, 0
+        self.velocity, self.sightings, self.was_hidden = 0j, 0, False
         self.see(found, time)
 
     def expected(self, time: float) -> complex:
@@ -57,10 +57,16 @@ class _Track:
         self.accounted_for = time
 
     def see(self, found: SceneObject, time: float) -> None:
+        if self.was_hidden and abs(self.expected(time) - _centre(found)) > _SLACK:
+            # It was not where it was carried to, so that path tells nothing of its velocity.
+            self.path.clear()
+            self.velocity = 0j
+        self.was_hidden = False
         self.move(_centre(found), time)
         self.area, self.last_seen = found.area, time
         self.extent = _box(found) - [[found.x], [found.y]]
         self.sightings += 1
+        self.slack = _SLACK if len(self.path) > 1 else _FIRST_SLACK
 
     def glimpse(self, part: SceneObject, time: float) -> None:
         """A part's centroid is not the object's, which need only be where it holds that part."""
@@ -176,6 +182,9 @@ def _carry(tracks: Sequence[_Track], region: SceneObject, time: float) -> None:
         along.clip(low - before - _EDGE_ERROR, high - after + _EDGE_ERROR, out=along)
     for track, place in zip(tracks, x + 1j * y, strict=True):
         track.move(complex(place), time)
+        track.was_hidden = True
+        # It may be anywhere in the region, so its size must be able to outweigh its place.
+        track.slack = _SLACK + float(np.hypot(*np.ptp(_box(region), axis=1)))
 
 
 def _costs(
@@ -184,7 +193,7 @@ def _costs(
     """Two (tracks, objects) tables: how badly they fit, and whether the box holds the track."""
     expected = np.array([[track.expected(time)] for track in tracks])
     known_area = np.array([[track.area] for track in tracks])
-    slack = np.array([[_SLACK if track.sightings > 1 else _FIRST_SLACK] for track in tracks])
+    slack = np.array([[track.slack] for track in tracks])
     area, left, top, right, bottom = np.transpose(
         [(o.area, o.left - 0.5, o.top - 0.5, o.right + 0.5, o.bottom + 0.5) for o in objects]
     )
