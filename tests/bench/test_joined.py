@@ -233,7 +233,7 @@ def test_lost_or_clipped_sound_spoils_the_capture(card, fault, value):
 
 
 def test_an_unknown_sound_input_lists_those_there_are():
-    with pytest.raises(SpiliftError, match="Inputs: |needs PortAudio"):
+    with pytest.raises(SpiliftError, match=r"Inputs: |needs PortAudio"):
         SoundDetector("no such card")
 
 

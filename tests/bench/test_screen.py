@@ -1,25 +1,30 @@
 """A real window under Xvfb, with nothing faked inside spilift."""
 
-import os
 import runpy
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
+from ctypes.util import find_library
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import digit, iou
 
 import spilift
-from spilift import Acquisition, Feed, SpiliftError, open_bench
+from spilift import Acquisition, SpiliftError
 from spilift.bench import Frames, SpoiltCapture
 from spilift.bench.screen import ScreenModulator, packed
+from spilift.cli import main
 
 pytestmark = [
-    pytest.mark.skipif(not shutil.which("Xvfb"), reason="needs Xvfb and Mesa"),
+    pytest.mark.skipif(
+        not (shutil.which("Xvfb") and find_library("GL")), reason="needs Xvfb and Mesa"
+    ),
     pytest.mark.xdist_group("screen"),
 ]
 PHOTODIODE = Path(__file__).with_name("photodiode.py")
@@ -44,27 +49,27 @@ def framebuffer(tmp_path, monkeypatch):
         yield tmp_path / "Xvfb_screen0"
 
 
+def run(*words):
+    with pytest.raises(SystemExit) as stop:
+        main([str(word) for word in words])
+    return stop.value.code
+
+
 def test_a_window_and_a_serial_photodiode_give_the_mask_of_the_simulation(framebuffer, tmp_path):
-    model, reflected = spilift.load("digits"), np.pad(digit(), [(2, 2), (16, 16)])
-    np.save(tmp_path / "scene.npy", reflected)
-    with (
-        running(sys.executable, PHOTODIODE, framebuffer, tmp_path / "scene.npy") as port,
-        open_bench("screen+serial", port=port) as bench,
-    ):
+    model, recording = spilift.load("digits"), tmp_path / "first.csv"
+    np.save(tmp_path / "scene.npy", np.pad(digit(), [(2, 2), (16, 16)]))
+    with running(sys.executable, PHOTODIODE, framebuffer, tmp_path / "scene.npy") as port:
         # A busy machine drops frames. That must be noticed, and slower frames then get through.
-        for microseconds in (50_000, 100_000, 100_000, 200_000, 400_000, 400_000):
-            joined = type(bench)(bench.modulator, bench.detector, microseconds)
-            joined.close = lambda: None
-            with Feed(model, joined, 16, count=1) as feed:
-                (frame,) = feed
-            print(microseconds, frame.error)
-            if frame.shot is not None:
+        for microseconds in (66_667, 100_000, 200_000, 400_000, 800_000):
+            bench = f"--modulator screen --detector serial --set picture_time={microseconds}"
+            words = [*bench.split(), "--set", f"port={port}", "--measurements", 16]
+            if run("acquire", "digits", *words, "--out", recording) == 0:
                 break
-    assert frame.error is None
-    direct = model.acquisition.measure(digit())[:16]
-    np.testing.assert_allclose(frame.capture.values, 900 * direct / digit().sum(), atol=5)
-    assert iou(frame.result.mask, model.predict(direct)) > 0.97
-    assert 0 < joined.delay < joined.seconds
+    direct, levels = model.acquisition.measure(digit())[:16], np.loadtxt(recording, delimiter=",")
+    np.testing.assert_allclose(levels[::2] - levels[1::2], 900 * direct / digit().sum(), atol=5)
+    assert run("predict", "digits", recording, "--out", tmp_path / "masks") == 0
+    mask = np.asarray(Image.open(tmp_path / "masks" / "first.png"))
+    assert iou(mask, model.predict(direct)) > 0.97
 
 
 def test_bit_planes_reach_the_screen_bit_for_bit(framebuffer):
@@ -83,10 +88,7 @@ def test_bit_planes_reach_the_screen_bit_for_bit(framebuffer):
     assert len(np.unique(expected)) > 50
 
 
-@pytest.mark.skipif(os.name != "posix", reason="sends signals")
 def test_a_stall_spoils_the_capture_and_a_closed_window_ends_the_bench(framebuffer):
-    import signal
-
     with closing(ScreenModulator()) as screen:
         screen.upload(Frames(Acquisition.named("zigzag", 16, 15), screen.dmd))
         assert screen.set_frame_time(0.05) == pytest.approx(3 / 60)

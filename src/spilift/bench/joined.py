@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from spilift.bench.frames import Frames
 from spilift.bench.interface import Bench, Shot, SpoiltCapture, share_at_limit
-from spilift.bench.markers import Markers, window_means
+from spilift.bench.markers import window_means
 from spilift.bench.parts import Detector, Modulator
 from spilift.captures import Profile
 from spilift.captures.traces import cut_at_rising_edges

@@ -66,6 +66,9 @@ class PatternWindow:
         # OpenGL counts rows from the bottom, so the copy runs downwards.
         top, left = self._window.get_framebuffer_size()[1] - corner[0], corner[1]
         self._boxes = (0, 0, columns, rows, left, top, left + span[1], top - span[0])
+        # A driver prepares its code at the first copy, which would make the first frame late.
+        self._draw(0)
+        pyglet.gl.glFinish()
 
     def play(self, hold: int) -> int:
         count = self._planes or len(self._pictures)
