@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 import spilift
@@ -52,6 +54,45 @@ def test_what_was_not_measured_gets_no_answer_and_the_floor_a_warning(tmp_path):
     assert (advice.best, advice.meets_needs) == (None, False)
     assert "outside what was measured, which is down to 10 dB" in advice.cautions[0]
     assert "constant mask" in spilift.recommend(tmp_path, snr=10, frame_rate=100).cautions[0]
+
+
+def write_two_sets(folder, lights=("snr_db", "radial_snr_db")):
+    """Learned patterns look better at their own SNR, and are worse under one noise."""
+    records = []
+    for patterns, clean, own, equal in (("radial", 0.85, 0.80, 0.80), ("learned", 0.87, 0.83, 0.7)):
+        arm = {"arm": patterns, "system": "compact", "patterns": patterns, "measurements": 512}
+        arm |= {"scale": "paper", "metric": "foreground_miou"}
+        records.append(Record(value=clean, **arm))
+        for light, value in zip(lights, (own, equal), strict=False):
+            records.append(Record(value=value, **{light: 10}, **arm))
+    write_records(folder / "records.csv", records)
+
+
+def test_patterns_are_compared_at_equal_light(tmp_path):
+    write_two_sets(tmp_path)
+    advice = spilift.recommend(tmp_path, snr=10)
+    scores = [(o.patterns, o.foreground_miou) for o in (advice.best, *advice.alternatives)]
+    assert scores == [("radial", 0.8), ("learned", 0.7)]
+    assert spilift.recommend(tmp_path).best.patterns == "learned"
+
+
+def test_sets_that_never_met_one_noise_are_not_compared(tmp_path):
+    write_two_sets(tmp_path, lights=["snr_db"])
+    advice = spilift.recommend(tmp_path, snr=10)
+    assert (advice.best.patterns, advice.alternatives) == ("radial", [])
+    assert "nothing at equal light" in advice.cautions[-1]
+
+
+def test_the_recorded_choices_name_radial_patterns_for_a_dim_bench():
+    advice = spilift.recommend(Path(__file__).parents[2] / "results/wbc/choices", snr=10)
+    assert (advice.best.patterns, advice.best.measurements) == ("radial", 512)
+
+
+def test_older_records_say_that_their_noise_followed_the_rate(tmp_path):
+    header = "scale,arm,system,patterns,measurements,radial_snr_db,metric,value"
+    rows = [f"paper,a,compact,radial,64,{snr},foreground_miou,0.7" for snr in ("", 10)]
+    (tmp_path / "records.csv").write_text("\n".join([header, *rows]))
+    assert "understates low rates" in spilift.recommend(tmp_path, snr=10).cautions[0]
 
 
 def test_bad_questions_and_records_are_refused(tmp_path):

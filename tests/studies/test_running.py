@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from support import disc, write_folder
 
 import spilift
 from spilift import Acquisition, SpiliftError
-from spilift.studies import executors, jobs
+from spilift.studies import executors, jobs, planning
 from spilift.studies.catalogue import STUDIES
 from spilift.studies.planning import estimate_seconds, plan_jobs
 from spilift.studies.records import FLOOR, read_records
@@ -45,6 +46,11 @@ def test_every_study_reports_each_arm_in_each_chart(name, results, folder):
     assert "Scale: smoke" in page
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert np.isfinite([record.value for record in records]).all()
+    assert page.count("<b>Undecided.</b>") == len(study.claims)
+    if study.measure != "gradients":
+        assert all(
+            r.resamples for r in records if r.metric == study.charts[0].metric != "starved_share"
+        )
     for chart in study.charts:
         shown = {record.arm for record in records if chart.shows(record)}
         # Only an arm with failures has a share of them that starved.
@@ -103,7 +109,11 @@ def test_the_bench_study_takes_real_captures(results, folder, tmp_path):
     spilift.save_capture(tmp_path / "c.npy", readings, natural)
     real = {"captures": [tmp_path / "c.npy"], "truth": tmp_path / "truth.png"}
     records = read_records(smoke("bench", results / "real", folder, **real).records)
-    assert {record.metric for record in records} == {"iou", "coverage", "run_to_run_iou"}
+    assert {record.metric for record in records} >= {"iou", "coverage", "run_to_run_iou"}
+    page = (results / "real" / "report.html").read_text("utf-8")
+    assert "real captures" in page
+    assert "--capture c.npy --truth truth.png" in page
+    assert str(tmp_path) not in page
 
 
 def test_a_folder_in_use_and_bad_names_are_refused(results, folder, tmp_path):
@@ -117,6 +127,29 @@ def test_a_folder_in_use_and_bad_names_are_refused(results, folder, tmp_path):
     with pytest.raises(SpiliftError, match="neither a folder"):
         smoke("order", tmp_path, "nowhere")
     assert not list(tmp_path.iterdir())
+
+
+def test_overwrite_lets_a_study_begin_among_other_files_and_keeps_them(folder, tmp_path):
+    for name in ("notes.txt", "report.html"):
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(SpiliftError, match="--overwrite"):
+        smoke("amplification", tmp_path, folder)
+    assert (tmp_path / "report.html").read_text() == "mine"
+    assert "Scale: smoke" in smoke(
+        "amplification", tmp_path, folder, overwrite=True
+    ).report.read_text("utf-8")
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_runs_keep_the_names_that_stored_studies_know_them_by(tmp_path):
+    data = str(write_folder(tmp_path / "scenes", 12))
+    planned = plan_jobs(STUDIES["headlines"], SCALES["night"].on(data), data, tmp_path / "out")
+    assert [job.run_name for job in planned] == [
+        "stsf-1e7b62de171a",
+        "ta-hsi-d60253e6424e",
+        "spifs-f7a70fb7c43d",
+        "ta-hsi-6fb526289c86",
+    ]
 
 
 def test_paper_scale_is_the_protocol_and_changed_data_is_another_run(tmp_path):
@@ -139,9 +172,12 @@ def test_paper_scale_is_the_protocol_and_changed_data_is_another_run(tmp_path):
     )
 
 
-def test_the_estimate_grows_with_the_runs(folder, tmp_path):
+def test_the_estimate_grows_with_the_steps(folder, tmp_path, monkeypatch):
     planned = plan_jobs(STUDIES["order"], SCALES["smoke"], str(folder), tmp_path / "out")
-    assert 0 < estimate_seconds(planned[:1]) < estimate_seconds(planned * 10)
+    longer = [replace(job, recipe=job.recipe.model_copy(update={"steps": 1002})) for job in planned]
+    assert estimate_seconds(planned) > 0
+    monkeypatch.setattr(planning, "_step_seconds", lambda job: 0.5)
+    assert estimate_seconds(longer) - estimate_seconds(planned) == 2 * 1000 * 0.5
 
 
 @pytest.mark.skipif(shutil.which("sbatch") is not None, reason="Slurm is installed")

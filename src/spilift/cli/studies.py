@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import spilift
-from spilift.cli.output import AsJson, report, say, tell
+from spilift.cli.output import AsJson, Overwrite, report, say, tell
 from spilift.errors import SpiliftError, import_extra
 
 _A_RUN_FAILED = 1
@@ -38,6 +38,7 @@ def study(
     truth: Annotated[Path | None, Option(metavar="PNG", help="For bench: the true mask.")] = None,
     profile: Annotated[Path | None, Option(help="For bench: the captures' profile.")] = None,
     list_them: Annotated[bool, Option("--list", help="Describe the studies.")] = False,
+    overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Run one of the paper's experiments, or ours. The same command resumes it."""
@@ -62,6 +63,7 @@ def study(
         captures=capture or (),
         truth=truth,
         profile=None if profile is None else spilift.Profile.load(profile),
+        overwrite=overwrite,
     )
     paths = {"report": str(outcome.report), "records": str(outcome.records)}
     report(asdict(outcome) | paths, as_json)
@@ -73,7 +75,11 @@ def study(
 def recommend(
     folder: Annotated[Path, Argument(metavar="STUDY_DIR", help="A study, or a folder of them.")],
     snr: Annotated[
-        str | None, Option(metavar="DB", help="20, or a range as 10:30; by default no noise.")
+        str | None,
+        Option(
+            metavar="DB",
+            help="Of 512 radial patterns on your bench: 20, or 10:30. By default no noise.",
+        ),
     ] = None,
     accuracy: Annotated[float | None, Option(help="Needed foreground mIoU, such as 0.85.")] = None,
     frame_rate: Annotated[float | None, Option(help="Needed masks a second.")] = None,

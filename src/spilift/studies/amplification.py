@@ -1,18 +1,22 @@
 """Eq. 7: the same noise, as the image-free and the reconstructing route each see it."""
 
+import math
+
 import numpy as np
 
-from spilift.optics import Acquisition, back_project, min_max
-from spilift.runtime.evaluation import simulate
+from spilift.optics import Acquisition, back_project, min_max, simulate
 from spilift.studies.jobs import Findings, Job
-from spilift.studies.records import Record
+from spilift.studies.records import USUAL_COUNT, Record
+from spilift.studies.resampling import bootstrap_mean
 from spilift.studies.scores import GALLERY_SCENES
 
 _SNR_DB = 20
+_UNSEEN = 1e-9
+"""Readings that differ by less are rounding errors of a scene that the patterns cannot see."""
 
 
 def _images(acquisition: Acquisition, readings: np.ndarray) -> np.ndarray:
-    images = acquisition.adjoint(readings).reshape(len(readings), -1) / acquisition.side**2
+    images = acquisition.adjoint(readings).reshape(len(readings), -1) / math.prod(acquisition.size)
     return images - images.mean(axis=1, keepdims=True)
 
 
@@ -34,7 +38,9 @@ def perturbations(
     image_shift = _rms(_eight_bits(speckled) - _eight_bits(image))
     return {
         "amplification": _rms(speckled - image) / _rms(noisy - clean) * ranges,
-        "predicted_amplification": np.sqrt(acquisition.measurements) / acquisition.side**2 * ranges,
+        "predicted_amplification": np.sqrt(acquisition.measurements)
+        / math.prod(acquisition.size)
+        * ranges,
         "scaled_amplification": image_shift / readings_shift,
         "readings_shift": readings_shift,
         "image_shift": image_shift,
@@ -43,19 +49,24 @@ def perturbations(
 
 def amplification(job: Job) -> Findings:
     """Means over the test scenes that the patterns see at all. Nothing is trained."""
-    acquisition, test = Acquisition.named(job.recipe.patterns, job.recipe.size, 512), job.test
-    found, about = Findings(), {"patterns": acquisition.order, "measurements": 512}
+    acquisition, test = (
+        Acquisition.named(job.recipe.patterns, job.recipe.size, USUAL_COUNT),
+        job.test,
+    )
+    found, about = Findings(), {"patterns": acquisition.order, "measurements": USUAL_COUNT}
     for repeat in range(1, job.scale.noise_seeds + 1):
         rng, parts = np.random.default_rng(repeat), []
         for chunk in test.chunks():
             scenes = test.scenes(chunk).astype(np.float64)
-            scenes = scenes[np.ptp(acquisition.measure(scenes)[:, 1:], axis=1) > 1e-9]
+            scenes = scenes[
+                np.ptp(acquisition.measure(scenes)[:, acquisition.is_ac], axis=1) > _UNSEEN
+            ]
             noisy = simulate(acquisition, scenes, snr=_SNR_DB, seed=rng)
             parts.append(perturbations(acquisition, acquisition.measure(scenes), noisy))
         for metric in parts[0]:
-            mean = float(np.concatenate([part[metric] for part in parts]).mean())
+            mean = bootstrap_mean(np.concatenate([part[metric] for part in parts]))
             found.records.append(
-                Record(metric=metric, value=mean, snr_db=_SNR_DB, repeat=repeat, **about)  # type: ignore[arg-type]
+                Record(metric=metric, snr_db=_SNR_DB, repeat=repeat, **mean | about)
             )
     scenes, title = test.thinned(GALLERY_SCENES).scenes(), "What a segmenter of images reads"
     found.pictures[title, "scene"] = scenes

@@ -3,85 +3,68 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from spilift.studies.declaration import Chart
+from spilift.studies.quantities import QUANTITIES, Quantity
 from spilift.studies.records import FLOOR, Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# The label, and whether the value is shown in per cent.
-_METRICS = {
-    "foreground_miou": ("Foreground mIoU", True),
-    "foreground_mdice": ("Foreground mDice", True),
-    "validation_mdice": ("Validation foreground mDice", True),
-    "psnr": ("PSNR (dB)", False),
-    "auxiliary_psnr": ("PSNR (dB)", False),
-    "ssim": ("SSIM", False),
-    "amplification": ("Ratio of relative perturbations", False),
-    "predicted_amplification": ("Ratio of relative perturbations", False),
-    "scaled_amplification": ("Ratio of RMS shifts", False),
-    "readings_shift": ("RMS shift", True),
-    "image_shift": ("RMS shift", True),
-    "self_similarity": ("IoU between masks of different scenes", True),
-    "failure_rate": ("Masks below 0.25 IoU", True),
-    "starved_share": ("Failed masks under 0.7 of the true area", True),
-    "area_ratio": ("Median area over the true area", False),
-    "cosine": ("Cosine between the gradients", False),
-    "negative_share": ("Steps with opposed gradients", True),
-    "norm_ratio": ("Auxiliary over task gradient norm", False),
-    "pull": ("Effective auxiliary pull", False),
-    "norm_similarity": ("Similarity of the gradient norms", False),
-    "simulated_iou": ("IoU", True),
-    "iou": ("IoU", True),
-    "coverage": ("Coverage", True),
-    "run_to_run_iou": ("Run-to-run IoU", True),
-}
 _AXES = {
     "measurements": "Patterns",
-    "snr_db": "SNR (dB)",
-    "radial_snr_db": "SNR of radial patterns under this noise (dB)",
+    "snr_db": "SNR of each arm's own readings",
+    "radial_snr_db": "Equal light, as the SNR of radial patterns",
     "photons": "Photons a pair",
     "step": "Training step",
 }
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#8c6d31")
 _DASHES = ("-", "--", ":", "-.")
+_INCHES_WIDE = 5.2
+"""Narrow enough to be read on a phone."""
+_MOST_TICKS = 8
 
 Position = float | None
+Cells = dict[str, dict[Position, list[float]]]
+"""Values over seeds and draws of the noise, by arm and position."""
 
 
 @dataclass(frozen=True)
 class Summary:
-    """What one chart shows. Each cell holds its values over seeds."""
+    """What one chart shows."""
 
     chart: Chart
-    ours: dict[str, dict[Position, list[float]]]
-    papers: dict[str, dict[Position, list[float]]]
+    ours: Cells
+    errors: Cells
+    papers: Cells
     floor: float | None
 
     @classmethod
     def of(cls, chart: Chart, records: Sequence[Record], published: Sequence[Record]) -> "Summary":
-        ours, papers = _cells(chart, records), _cells(chart, published)
-        floors = (r.value for r in records if r.arm == FLOOR and r.metric == chart.metric)
+        ours = _cells(chart, records, "value")
         ours.pop(FLOOR, None)
-        if "TA-HSI" in ours and "best TA" in papers:
-            papers["TA-HSI"] = papers["best TA"] | papers.get("TA-HSI", {})
         papers = {
             arm: {x: cell for x, cell in cells.items() if x in ours[arm]}
-            for arm, cells in papers.items()
+            for arm, cells in _cells(chart, published, "value").items()
             if arm in ours
         }
-        floor = next(floors, None)
-        return cls(chart, ours, papers, floor and floor * _factor(chart))
+        factor = QUANTITIES[chart.metric].factor
+        floors = (factor * r.value for r in records if r.arm == FLOOR and r.metric == chart.metric)
+        errors = _cells(chart, records, "standard_error")
+        return cls(chart, ours, errors, papers, next(floors, None))
 
     @property
-    def quantity(self) -> str:
-        label, in_per_cent = _METRICS[self.chart.metric]
-        return label + " (%)" * in_per_cent
+    def quantity(self) -> Quantity:
+        return QUANTITIES[self.chart.metric]
+
+    @property
+    def shows_papers_best_reconstruction(self) -> bool:
+        is_clean_score = self.chart.metric == "foreground_miou" and not self.chart.at
+        return is_clean_score and None in self.papers.get("TA-HSI", {})
 
     @property
     def axis(self) -> str:
@@ -94,16 +77,20 @@ class Summary:
         is_noise = self.chart.x not in ("measurements", "step")
         return sorted(found, key=lambda x: np.inf if x is None else x, reverse=is_noise)
 
-    def tick(self, x: Position) -> str:
+    def tick(self, x: Position, with_unit: bool = False) -> str:
         if x is None:
             return "no noise" if self.chart.x else ""
-        return f"{x:.0e}".replace("e+0", "e") if self.chart.x == "photons" else f"{x:,.0f}"
+        if self.chart.x == "photons":
+            return f"{x:.0e}".replace("e+0", "e") + (" photons" if with_unit else "")
+        if self.chart.x in ("snr_db", "radial_snr_db"):
+            return f"{x:g} dB"
+        return f"step {x:,.0f}" if with_unit else f"{x:,.0f}"
 
     @property
     def inches(self) -> tuple[float, float]:
         if self.chart.x is None:
-            return 5.2, 1.25 + 0.26 * len(self.ours)
-        return 6.6, max(2.9, 0.9 + 0.19 * len(self.ours))
+            return _INCHES_WIDE, 1.25 + 0.26 * len(self.ours)
+        return _INCHES_WIDE, 3 + 0.095 * len(self.ours)
 
     def draw(self, figure: "Figure") -> None:
         axes = figure.subplots()
@@ -115,11 +102,9 @@ class Summary:
             rule(self.floor, color="0.5", linestyle=(0, (2, 2)), linewidth=1, label=FLOOR)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y" if self.chart.x else "x", alpha=0.25)
-        axes.set_title(self.chart.title, loc="left", fontsize=10)
+        figure.suptitle(self.chart.title, x=0.01, ha="left", fontsize=10)
         if axes.get_legend_handles_labels()[0]:
-            place: dict[str, Any] = {"loc": "outside right center"}
-            place = place if self.chart.x else {"loc": "outside lower right", "ncols": 2}
-            figure.legend(frameon=False, fontsize=8, **place)
+            figure.legend(frameon=False, fontsize=8, loc="outside lower center", ncols=2)
 
     def _dots(self, axes: "Axes") -> None:
         for row, (arm, cells) in enumerate(self.ours.items()):
@@ -129,10 +114,10 @@ class Summary:
             for value in self.papers.get(arm, {}).get(None, ()):
                 axes.plot(value, row, "D", color="0.3", mfc="none", ms=5)
         axes.set_yticks(range(len(self.ours)), list(self.ours))
-        axes.set(xlabel=self.quantity, ylim=(len(self.ours) - 0.4, -0.6))
+        axes.set(xlabel=self.quantity.label, ylim=(len(self.ours) - 0.4, -0.6))
 
     def _lines(self, axes: "Axes") -> None:
-        by_value = self.chart.x == "step" and len(self.positions) > 8
+        by_value = self.chart.x == "step" and len(self.positions) > _MOST_TICKS
         place = {x: x if by_value else index for index, x in enumerate(self.positions)}
         for arm, (colour, dash) in _styles(self.ours).items():
             xs = [x for x in self.positions if x in self.ours[arm]]
@@ -144,18 +129,16 @@ class Summary:
                 axes.plot(np.array([place[x]]), values[:1], "D", color=colour, mfc="none", ms=5)
         if not by_value:
             axes.set_xticks(range(len(place)), [self.tick(x) for x in place])
-        axes.set(xlabel=self.axis, ylabel=self.quantity)
+        axes.set(xlabel=self.axis, ylabel=self.quantity.label)
 
 
-def _factor(chart: Chart) -> int:
-    return 100 if _METRICS[chart.metric][1] else 1
-
-
-def _cells(chart: Chart, records: Iterable[Record]) -> dict[str, dict[Position, list[float]]]:
-    cells: dict[str, dict[Position, list[float]]] = defaultdict(dict)
+def _cells(chart: Chart, records: Iterable[Record], column: str) -> Cells:
+    cells: Cells = defaultdict(dict)
     for record in filter(chart.shows, records):
-        position = getattr(record, chart.x) if chart.x else None
-        cells[record.arm].setdefault(position, []).append(record.value * _factor(chart))
+        if (value := getattr(record, column)) is not None:
+            position = getattr(record, chart.x) if chart.x else None
+            shown = value * QUANTITIES[chart.metric].factor
+            cells[record.arm].setdefault(position, []).append(shown)
     return dict(cells)
 
 

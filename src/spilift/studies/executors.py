@@ -15,7 +15,7 @@ import torch
 from spilift.errors import SpiliftError, import_extra
 from spilift.files import write_text
 from spilift.studies.amplification import amplification
-from spilift.studies.insides import components, gradients
+from spilift.studies.diagnostics import components, gradients
 from spilift.studies.jobs import Findings, Job
 from spilift.studies.repeats import bench
 from spilift.studies.scores import failures, scores

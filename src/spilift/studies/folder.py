@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from spilift.errors import SpiliftError
 from spilift.files import write_text
+from spilift.studies.migrations import current_about
 from spilift.studies.scales import Scale
 from spilift.training.folder import locked
 
@@ -17,15 +18,6 @@ STUDY_VERSION = 2
 PERMUTED_FILE = "permuted-rows.txt"
 """Planning writes it, before the folder is claimed."""
 _ABOUT_FILE = "study.json"
-
-_NARROW = {"batch": 6, "learning_rate": 3e-3, "validation_scenes": 64}
-_CPU_OF_VERSION_1: dict[str, dict[str, Any]] = {
-    "compact": {"steps": 2000},
-    "stsf": _NARROW | {"width": 1 / 8, "steps": 600},
-    "probe": _NARROW | {"width": 1 / 16, "steps": 1000, "learning_rate": 1e-3},
-    "full frame": _NARROW | {"width": 1 / 16, "steps": 400},
-}
-"""Version 1 stored only its scale's name, which stood for this."""
 
 
 class About(BaseModel):
@@ -36,16 +28,24 @@ class About(BaseModel):
     settings: dict[str, dict[str, Any]] | None = None
 
 
-def scale_of_folder(folder: Path, study: str, scale: Scale, data: str) -> Scale:
+def scale_of_folder(
+    folder: Path, study: str, scale: Scale, data: str, overwrite: bool = False
+) -> Scale:
     """`scale` with the settings that the folder began with. Refuses a folder of anything else."""
     path = folder / _ABOUT_FILE
     if not path.is_file():
         names = {entry.name for entry in folder.glob("[!.]*")} - {PERMUTED_FILE}
-        if folder.is_file() or names:
-            raise SpiliftError(f"{folder} holds other files, and no study. Choose a new folder.")
+        if folder.is_file():
+            raise SpiliftError(f"{folder} is a file. Give a folder for the study.")
+        if names and not overwrite:
+            raise SpiliftError(
+                f"{folder} holds other files, and no study. Choose a new folder, or replace any "
+                "report, records and figures there with --overwrite (in Python, overwrite=True)."
+            )
         return scale
     try:
-        about = About.model_validate_json(path.read_bytes())
+        stored = TypeAdapter(dict[str, Any]).validate_json(path.read_bytes())
+        about = About.model_validate(current_about(stored))
     except ValidationError as error:
         raise SpiliftError(
             f"{path} is damaged. Choose a new folder beside it, which will use its finished runs."
@@ -57,15 +57,13 @@ def scale_of_folder(folder: Path, study: str, scale: Scale, data: str) -> Scale:
             f"{folder} holds another study, scale or data; see its {_ABOUT_FILE}. Choose a new "
             "folder beside it, and they will share their runs."
         )
-    if about.format_version == 1 and scale.name == "cpu":
-        about.settings = _CPU_OF_VERSION_1
     return replace(scale, by_family=about.settings or scale.by_family)
 
 
 @contextmanager
-def claimed(folder: Path, study: str, scale: Scale, data: str) -> Iterator[None]:
+def claimed(folder: Path, study: str, scale: Scale, data: str, overwrite: bool) -> Iterator[None]:
     with locked(folder, f"Another study is running in {folder}. Wait for it."):
-        scale_of_folder(folder, study, scale, data)  # One may have come and gone since.
+        scale_of_folder(folder, study, scale, data, overwrite)  # One may have come and gone since.
         settings = {family: dict(values) for family, values in scale.by_family.items()}
         name = Path(data).resolve().name
         about = About(study=study, scale=scale.name, data=name, settings=settings)

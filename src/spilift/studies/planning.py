@@ -11,6 +11,7 @@ from spilift.files import write_text
 from spilift.studies.declaration import PERMUTED, Study
 from spilift.studies.folder import PERMUTED_FILE
 from spilift.studies.jobs import Job, RealCaptures, dataset_of, digest, forget_datasets
+from spilift.studies.migrations import as_first_named
 from spilift.studies.scales import Scale
 from spilift.training import Recipe, make_recipe
 from spilift.training.hardware import make_fabric
@@ -19,8 +20,6 @@ from spilift.training.trainer import Trainer
 
 UNTRAINED = ("amplification", "gradients")
 """Measures that need no finished run."""
-_LATER_KEYS = {"heads"}
-"""Recipe keys that came after the first studies. At their defaults they change no run's name."""
 _FIRST_SEED = 42
 _PERMUTATION_SEED = 123
 _MEASURING_SECONDS, _AROUND_TRAINING_SECONDS = 10, 15
@@ -40,7 +39,8 @@ def plan_jobs(
     data = data if is_named(data) or not Path(data).is_dir() else str(Path(data).resolve())
     jobs, checksums = [], {}
     forget_datasets()
-    for seed in range(_FIRST_SEED, _FIRST_SEED + (study.measure == "amplification" or scale.seeds)):
+    seeds = 1 if study.measure == "amplification" else scale.seeds
+    for seed in range(_FIRST_SEED, _FIRST_SEED + seeds):
         for arm in study.arms:
             settings = {**scale.settings(arm.settings.get("system", "compact")), **arm.settings}
             if settings.get("patterns") == PERMUTED:
@@ -60,8 +60,7 @@ def plan_jobs(
 
 def _run_name(recipe: Recipe, checksum: int) -> str:
     """A run is known by what it learns from, and not by where that lies."""
-    unused = _LATER_KEYS - recipe.model_dump(exclude_defaults=True).keys()
-    essence = recipe.model_dump(exclude={"data", *unused})
+    essence = as_first_named(recipe.model_dump(exclude={"data"}))
     return f"{recipe.system}-{digest(essence | {'patterns': Path(recipe.patterns).name}, checksum)}"
 
 
@@ -98,5 +97,5 @@ def _step_seconds(job: Job) -> float:
     )
     for step in range(2):
         start = time.perf_counter()
-        float(trainer.step(step, 0, 0.5 * (recipe.auxiliary != "none")))
+        float(trainer.step(step, 0, 0.0 if recipe.auxiliary == "none" else 0.5))
     return time.perf_counter() - start

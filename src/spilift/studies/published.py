@@ -6,7 +6,7 @@ Scores are percentages here, as printed. Those that follow from a printed margin
 from collections.abc import Iterator
 from typing import Any
 
-from spilift.studies.records import Record
+from spilift.studies.records import USUAL_COUNT, Record
 
 _MIOU, _MDICE = "foreground_miou", "foreground_mdice"
 _Row = tuple[str, str, dict[str, Any], float | None, float | None, float | None]
@@ -17,7 +17,9 @@ _PERCENTAGES: list[_Row] = [
     ("STSF+TPLS", _MDICE, {}, 85.3, 72.0, 68.6),
     ("SPIFS", _MIOU, {}, 68.8, 46.4, 49.3),
     ("SPIFS", _MDICE, {}, 81.5, 63.3, 65.6),
-    ("best TA", _MIOU, {}, 87.7, 57.8, 54.3),
+    # The paper prints only the better of the two.
+    *((arm, _MIOU, dict[str, Any](), 87.7, 57.8, 54.3) for arm in ("TA-HSI", "TA-CS")),
+    ("cross-attention", _MIOU, {}, 74.4, 56.3, None),
     ("STSF, no auxiliary loss", _MIOU, {}, 70.2, None, None),
     ("STSF, fixed weight", _MIOU, {}, 73.0, None, None),
     ("STSF+TPLS", _MIOU, {"measurements": 64}, 68.7, 54.3, 49.1),
@@ -74,20 +76,7 @@ _PROBES = {
     "gru": (16.32, 0.768, 18.37, 0.686),
 }
 _BY_PHASE = {"pull": (2.4, 1.0, 0.2), "norm_ratio": (0.3, 1.0, 1.7), "cosine": (0, 0, 0)}
-_PHASE_ENDS = (108, 216, 360)
-
-REMARKS = {
-    "amplification": "The paper measures 20 to 70 times over its three datasets: a shift of 3.5 "
-    "to 6.7% in the reconstructed input, against at most 0.4% in the image-free one.",
-    "bench": "Simulated captures are of 20 of those scenes. The paper's figures are from two real "
-    "captures of one digit.",
-    **dict.fromkeys(
-        ("comparison", "noise", "failures"),
-        "Without noise, the paper's figure beside TA-HSI is for the better of TA-HSI and TA-CS.",
-    ),
-    "gradients": "The paper's figures are approximate, read from its text.",
-    "order": "The paper finds no loss from the permutation; its figure is in the supplement.",
-}
+PHASE_ENDS = (108, 216, 360)
 
 
 def published(data: str) -> Iterator[Record]:
@@ -95,7 +84,7 @@ def published(data: str) -> Iterator[Record]:
     for arm, metric, conditions, *values in _PERCENTAGES:
         value = dict(zip(("carvana", "mnist", "wbc"), values, strict=True)).get(data)
         if value is not None:
-            held = {"measurements": 512} | conditions
+            held = {"measurements": USUAL_COUNT} | conditions
             yield Record(arm=arm, metric=metric, value=value / 100, **held)  # type: ignore[arg-type]
     if data in ("mnist", "fashion-mnist"):
         for arm, scores in _PROBES.items():
@@ -104,5 +93,5 @@ def published(data: str) -> Iterator[Record]:
             yield Record(arm=arm, metric="ssim", value=ssim)
     if data == "mnist":
         for metric, phases in _BY_PHASE.items():
-            for step, mean in zip(_PHASE_ENDS, phases, strict=True):
+            for step, mean in zip(PHASE_ENDS, phases, strict=True):
                 yield Record(arm="STSF+TPLS", metric=metric, step=step, value=mean)

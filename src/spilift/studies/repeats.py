@@ -7,14 +7,14 @@ import numpy as np
 
 from spilift.datasets.images import on_black, open_image, resize_mask
 from spilift.errors import SpiliftError
-from spilift.optics import add_gaussian_noise
+from spilift.optics import add_gaussian_noise, simulate
 from spilift.optics.faults import ORDINARY
 from spilift.runtime import Model
-from spilift.runtime.evaluation import simulate
 from spilift.runtime.segmenting import segment_file
 from spilift.studies.jobs import Findings, Job, RealCaptures
 from spilift.studies.records import Record
-from spilift.studies.scores import GALLERY_SCENES, about, self_similarity
+from spilift.studies.resampling import bootstrap_mean
+from spilift.studies.scores import GALLERY_SCENES, about, scores, self_similarity
 
 _TARGETS, _REPEATS, _SNR_DB = 20, 4, 20
 
@@ -36,12 +36,14 @@ def _real(model: Model, captures: RealCaptures) -> tuple[np.ndarray, np.ndarray 
         return masks, None
     levels = np.asarray(on_black(open_image(captures.truth)).convert("F"))
     # A quarter of the peak keeps every class, and drops a JPEG's ringing.
-    return masks, resize_mask((levels > levels.max() / 4).astype(np.uint8), model.acquisition.side)
+    return masks, resize_mask((levels > levels.max() / 4).astype(np.uint8), model.acquisition.size)
 
 
 def bench(job: Job) -> Findings:
     """Without real captures: several test scenes, each under ordinary faults and fresh noise."""
     model, found, title = job.model(), Findings(), "Repeated captures of one scene"
+    # A verdict sets each network's score beside the paper's.
+    found.records += scores(job).records
     measured: list[tuple[str, float]] = []
     if job.captures is not None:
         masks, truth = _real(model, job.captures)
@@ -61,8 +63,8 @@ def bench(job: Job) -> Findings:
             measured += _agreement(masks, truth)
     record = partial(Record, **about(model))
     for metric in dict(measured):
-        mean = float(np.mean([value for name, value in measured if name == metric]))
-        found.records.append(record(metric=metric, value=mean))
+        of_scenes = np.array([value for name, value in measured if name == metric])
+        found.records.append(record(metric=metric, **bootstrap_mean(of_scenes)))
     masks = masks[:GALLERY_SCENES]
     if truth is not None:
         found.pictures[title, "truth"] = np.broadcast_to(truth, masks.shape)

@@ -1,103 +1,129 @@
 """A study's report: one page that needs no other file, and its figures as SVG and PDF."""
 
-import base64
-import json
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib
-import numpy as np
-from matplotlib.figure import Figure
+from markupsafe import Markup
 
 from spilift import __version__
-from spilift.datasets.catalogue import is_named
-from spilift.files import atomic, write_text
-from spilift.pictures import draw_gallery, gallery_inches
-from spilift.studies.charts import Position, Summary
-from spilift.studies.jobs import Job
-from spilift.studies.planning import UNTRAINED
-from spilift.studies.published import REMARKS, published
-from spilift.studies.records import Record
+from spilift.bench.frames import TOP_FRAME_RATE
+from spilift.files import write_text
+from spilift.studies import verdicts
+from spilift.studies.advice import NOISE_BY_RATE, follows_the_rate
+from spilift.studies.charts import Summary
+from spilift.studies.declaration import Study
+from spilift.studies.figures import Gallery, data_address, save_figure
+from spilift.studies.glossary import terms_in
+from spilift.studies.published import published
+from spilift.studies.records import USUAL_COUNT, Record, as_csv
+from spilift.studies.tables import Table, advice_table, chart_table
 
 REPORT_FILE = "report.html"
-# TrueType in PDFs, since publishers refuse Type 3 fonts.
-_STYLE: dict[Any, Any] = {"font.size": 9, "pdf.fonttype": 42, "svg.hashsalt": "spilift"}
-_MEDIA = {"svg": "image/svg+xml", "pdf": "application/pdf"}
+_SMOKE_WARNING = "A smoke test: these figures mean nothing."
+_CAPTIONS = {
+    "Auxiliary images": "The picture that each network draws for its auxiliary loss.",
+    "Mean occupancy": "How often each pixel is marked over the test scenes, from never (black) to "
+    "always (white). A sharp shape shows that a system draws one template.",
+    "Repeated captures of one scene": "Each column is another capture of the same scene.",
+    "What a segmenter of images reads": "Each column is one test scene, and beneath it its "
+    "back-projections without and with noise.",
+}
+_USUAL_CAPTION = "Each column is one test scene, with what each arm makes of its readings."
 
 
-def write_report(
-    folder: Path, jobs: Sequence[Job], records: Sequence[Record], failed: Mapping[str, str]
-) -> None:
-    study, scale, data = jobs[0].study, jobs[0].scale, jobs[0].recipe.data
-    papers = list(published(data)) if is_named(data) else []
-    save = partial(_save_figure, folder / "figures")
+@dataclass(frozen=True)
+class Report:
+    """All that a page shows. Records alone are enough for one without galleries or settings."""
+
+    study: Study
+    scale: str
+    data: str
+    """Its name, without the path to it."""
+    records: Sequence[Record]
+    command: str
+    is_benchmark: bool = True
+    """False for a user's folder, even where that has a benchmark's name."""
+    is_simulated: bool = True
+    scenes: str | None = None
+    galleries: Sequence[Gallery] = ()
+    runs: Table | None = None
+    failed: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def stamp(self) -> str:
+        source = "simulated" if self.is_simulated else "real captures"
+        stamp = f"spilift study {self.study.name}: {self.data}, {self.scale} scale, {source}."
+        return f"{stamp}\n{_SMOKE_WARNING}" if self.scale == "smoke" else stamp
+
+
+def write_report(folder: Path, report: Report) -> None:
+    study, records = report.study, report.records
+    papers = list(published(report.data)) if report.is_benchmark else []
+    save = partial(save_figure, folder, stamp=report.stamp)
     charts = []
     for number, chart in enumerate(study.charts, 1):
         if (summary := Summary.of(chart, records, papers)).ours:
-            figure = save(f"{number} {chart.title}", summary.inches, summary.draw)
-            charts.append(figure | {"summary": summary, "rows": _table(summary)})
+            figure = save(f"{number} {chart.title}", inches=summary.inches, draw=summary.draw)
+            charts.append((summary, figure, chart_table(summary)))
     galleries = [
-        save(title, gallery_inches(rows), partial(draw_gallery, rows=rows)) | {"title": title}
-        for title, rows in _galleries(jobs).items()
+        (one, save(one.title, inches=one.inches, draw=one.draw), _caption(one))
+        for one in report.galleries
     ]
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    page = pages.get_template(REPORT_FILE).render(
-        study=study,
-        scale=scale,
-        data=Path(data).name,
-        seeds=sorted({job.recipe.seed for job in jobs}),
-        test_scenes=len(jobs[0].test),
-        remark=REMARKS.get(study.name),
-        failed=failed,
-        charts=charts,
-        galleries=galleries,
-        jobs=[job for job in jobs if job.recipe.seed == jobs[0].recipe.seed],
-        trains=study.measure not in UNTRAINED,
-        version=__version__,
+    contents: dict[str, Any] = {
+        "report": report,
+        "verdicts": [verdicts.judge(claim, records, papers) for claim in study.claims],
+        "rule": verdicts,
+        "advice": advice_table(records) if study.advises and records else None,
+        "conditions": _conditions(report, [summary for summary, _, _ in charts]),
+        "charts": charts,
+        "galleries": galleries,
+        "csv": data_address(as_csv(records).encode(), "text/csv"),
+        "version": __version__,
+    }
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
     )
-    write_text(folder / REPORT_FILE, page)
+    render = partial(pages.get_template(REPORT_FILE).render, contents)
+    # The page is made twice, since it defines the terms that the rest of it uses.
+    words = Markup(render(terms={}).partition("</style>")[2]).striptags()
+    write_text(folder / REPORT_FILE, render(terms=terms_in(words)))
 
 
-def _save_figure(
-    folder: Path, title: str, inches: tuple[float, float], draw: Callable[[Figure], None]
-) -> dict[str, Any]:
-    """The figure's name, and each of its files as an address that holds the file."""
-    saved = {"name": re.sub(r"\W+", "-", title.lower()), "width": round(110 * inches[0])}
-    with matplotlib.rc_context(_STYLE):
-        draw(figure := Figure(inches, layout="constrained"))
-        for kind, media in _MEDIA.items():
-            with atomic(path := folder / f"{saved['name']}.{kind}", durable=False) as scratch:
-                figure.savefig(scratch, format=kind)
-            saved[kind] = f"data:{media};base64,{base64.b64encode(path.read_bytes()).decode()}"
-    return saved
+def _caption(gallery: Gallery) -> str:
+    return _CAPTIONS.get(gallery.title, _USUAL_CAPTION)
 
 
-def _table(summary: Summary) -> dict[str, list[dict[str, str]]]:
-    values = [v for cells in summary.ours.values() for cell in cells.values() for v in cell]
-    digits = 1 if max(values) >= 20 else 2 if max(values) >= 1 else 3
-
-    def cell(arm: str, x: Position) -> dict[str, str]:
-        ours, paper = summary.ours[arm].get(x, []), summary.papers.get(arm, {}).get(x)
-        low, high = (f"{end(ours, default=0):.{digits}f}" for end in (min, max))
-        return {
-            "mean": f"{np.mean(ours):.{digits}f}" if ours else "",
-            "range": f"{low} to {high}" if low != high else "",
-            "paper": f"{paper[0]:.4g}" if paper else "",
-        }
-
-    return {arm: [cell(arm, x) for x in summary.positions] for arm in summary.ours}
-
-
-def _galleries(jobs: Sequence[Job]) -> dict[str, dict[str, np.ndarray]]:
-    """Each row from the first seed that has it."""
-    galleries: dict[str, dict[str, np.ndarray]] = {}
-    for job in filter(lambda job: job.records.exists(), jobs):
-        with np.load(job.pictures) as stored:
-            for key, stack in stored.items():
-                title, row = json.loads(key)
-                galleries.setdefault(title, {}).setdefault(row, stack)
-    return galleries
+def _conditions(report: Report, summaries: Sequence[Summary]) -> dict[str, str]:
+    """What the figures on this page were measured under, and nothing that is not on it."""
+    records, conditions = report.records, {}
+    conditions["Data"] = f"{report.data}: {report.scenes}." if report.scenes else f"{report.data}."
+    if report.is_simulated:
+        conditions["Readings"] = "They are simulated from pictures. No bench took part."
+    else:
+        conditions["Readings"] = "They are real captures. The networks trained on simulated ones."
+    if any(record.measurements for record in records):
+        conditions["Readings"] += f" Unless stated, there are {USUAL_COUNT} patterns."
+    seeds = sorted({record.seed for record in records if record.seed is not None})
+    if seeds and report.study.measure != "amplification":
+        listed = ", ".join(map(str, seeds))
+        conditions["Training"] = f"Each arm trained once for each seed: {listed}."
+    if draws := max((record.repeat or 0 for record in records), default=0):
+        conditions["Noise"] = f"Each figure under noise is the mean of {draws} draws of it."
+        if draws == 1:
+            conditions["Noise"] = "Each figure under noise is from one draw of it."
+        if follows_the_rate(records):
+            conditions["Noise"] += f" {NOISE_BY_RATE}"
+    if any(summary.chart.x == "measurements" for summary in summaries):
+        conditions["Speed"] = (
+            f"Masks a second are those that a DMD allows at {TOP_FRAME_RATE:,.0f} frames a second, "
+            "with one pair for each pattern."
+        )
+    if any(summary.shows_papers_best_reconstruction for summary in summaries):
+        conditions["The paper"] = "Without noise, it prints only the better of TA-HSI and TA-CS."
+    return conditions

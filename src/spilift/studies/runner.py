@@ -11,8 +11,9 @@ import torch
 from spilift.captures import Profile, open_captures
 from spilift.datasets.images import open_image
 from spilift.errors import SpiliftError
-from spilift.files import PathLike
+from spilift.files import Outputs, PathLike
 from spilift.studies.catalogue import find_study
+from spilift.studies.contents import report_of
 from spilift.studies.executors import in_processes, in_turn, on_slurm
 from spilift.studies.folder import claimed, scale_of_folder
 from spilift.studies.jobs import Job, RealCaptures
@@ -48,11 +49,16 @@ def run_study(
     captures: Sequence[PathLike] = (),
     truth: PathLike | None = None,
     profile: Profile | None = None,
+    overwrite: bool = False,
 ) -> StudyOutcome:
     """Run or resume a study in the folder `out`, and write its records and report.
 
     More than one of `workers` starts processes, so a script needs a `__main__` guard. `slurm`
-    holds the parameters of submitit's SlurmExecutor.
+    holds the parameters of submitit's SlurmExecutor. `overwrite` lets it begin in a folder that
+    holds other files.
+
+    >>> run_study("choices", "results/choices", data="my-scenes").report.name
+    'report.html'
     """
     study, folder = find_study(name), Path(out).resolve()
     if scale not in SCALES:
@@ -60,9 +66,11 @@ def run_study(
     real = _real_captures(name, captures, truth, profile or Profile())
     data = str(data or study.data)
     sized = replace(SCALES[scale].on(data), seeds=seeds or SCALES[scale].seeds)
-    sized = scale_of_folder(folder, name, sized, data)
+    sized = scale_of_folder(folder, name, sized, data, overwrite)
+    for written in (REPORT_FILE, RECORDS_FILE):
+        Outputs(inputs=[*captures, truth]).permit(folder / written, is_own=True)
     jobs = plan_jobs(study, sized, data, folder, group=group, device=device, captures=real)
-    with claimed(folder, name, sized, data):
+    with claimed(folder, name, sized, data, overwrite):
         waiting = [job for job in jobs if not job.records.exists()]
         for job in waiting:
             job.failure.unlink(missing_ok=True)
@@ -74,7 +82,7 @@ def run_study(
         records = list(dict.fromkeys(r for job in done for r in read_records(job.records)))
         write_records(folder / RECORDS_FILE, records)
         failed = {describe(job): job.failure.read_text("utf-8") for job in jobs if job not in done}
-        write_report(folder, jobs, records, failed)
+        write_report(folder, report_of(jobs, records, failed))
     return StudyOutcome(folder / REPORT_FILE, folder / RECORDS_FILE, len(jobs), list(failed))
 
 
@@ -103,7 +111,7 @@ def _carried_out(
 ) -> Iterator[Job]:
     if not jobs:
         return iter(())
-    untrained = sum(not job.is_trained for job in jobs) * (jobs[0].study.measure not in UNTRAINED)
+    untrained = sum(not job.is_trained and job.study.measure not in UNTRAINED for job in jobs)
     counts = (
         f"{planned} runs: {planned - len(jobs)} done, {len(jobs)} to measure, {untrained} to train."
     )

@@ -12,7 +12,6 @@ Settings = Mapping[str, Any]
 @dataclass(frozen=True)
 class Scale:
     name: str
-    description: str
     seeds: int
     noise_seeds: int
     test_scenes: int | None
@@ -50,7 +49,6 @@ SCALES = {
     for scale in (
         Scale(
             "smoke",
-            "Two steps of tiny networks. It shows that the study runs; its figures mean nothing.",
             seeds=1,
             noise_seeds=1,
             test_scenes=4,
@@ -59,8 +57,6 @@ SCALES = {
         ),
         Scale(
             "cpu",
-            "The default system for 2,000 steps, and the paper's at an eighth or a sixteenth of "
-            "their width for at most 1,000. Only large differences carry over to full size.",
             seeds=2,
             noise_seeds=2,
             test_scenes=500,
@@ -75,8 +71,6 @@ SCALES = {
         ),
         Scale(
             "night",
-            "STSF at full size, and the other systems of the paper at a quarter of their width. "
-            "All train on the paper's schedule for WBC, and for as many steps on other data.",
             seeds=1,
             noise_seeds=3,
             test_scenes=None,
@@ -91,7 +85,6 @@ SCALES = {
         ),
         Scale(
             "paper",
-            "The paper's protocol: full-size networks and schedules.",
             seeds=3,
             noise_seeds=3,
             test_scenes=None,

@@ -1,28 +1,27 @@
 """Measuring a trained arm on the test split: scores, galleries and signatures of failure."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from spilift.datasets import Split
-from spilift.metrics import best_constant_mask, confusion_matrices, per_image_iou
-from spilift.optics import Acquisition
-from spilift.optics.noise import add_gaussian_noise
+from spilift.metrics import best_constant_mask, confusion_matrices, per_image_iou, psnr, ssim
+from spilift.metrics.overlap import pooled_scores
+from spilift.optics import Acquisition, simulate
+from spilift.optics.noise import noise_level
 from spilift.runtime import Model
-from spilift.runtime.evaluation import simulate
-from spilift.runtime.scoring import score_split
 from spilift.studies.jobs import Findings, Job, dataset_of
-from spilift.studies.records import FLOOR, Record
+from spilift.studies.records import FLOOR, USUAL_COUNT, Record
+from spilift.studies.resampling import bootstrap, bootstrap_mean
 
 GALLERY_SCENES = 6
-_METRICS = ("foreground_miou", "foreground_mdice", "psnr", "ssim")
 _COMPARED_SCENES = 200
 _FAILED_IOU, _STARVED_AREA = 0.25, 0.7
 
 Condition = Mapping[str, Any]
+Responder = Callable[[np.ndarray], np.ndarray]
 
 
 def respond(
@@ -33,10 +32,10 @@ def respond(
     snr, photons = condition.get("snr_db"), condition.get("photons")
     readings = simulate(shown, scenes, snr=snr, photons=photons, seed=rng)
     if "radial_snr_db" in condition:
-        radial = Acquisition.named("radial", shown.side, shown.measurements)
-        reference = radial.measure(scenes)
-        noisy = add_gaussian_noise(reference, condition["radial_snr_db"], radial.is_ac, rng)
-        readings = readings + (noisy - reference)
+        # One noise level whatever the patterns and however many, as on one bench.
+        radial = Acquisition.named("radial", shown.size, condition["radial_count"])
+        sigma = noise_level(radial.measure(scenes), condition["radial_snr_db"], radial.is_ac)
+        readings = (readings + sigma * rng.standard_normal(readings.shape)).astype(readings.dtype)
     return model.run(readings)
 
 
@@ -61,9 +60,9 @@ def scores(job: Job) -> Findings:
             lambda scenes: np.broadcast_to(constant, scenes.shape), test, model, {"arm": FLOOR}
         )
     shown = test.thinned(GALLERY_SCENES)
-    label = job.label if whole == 512 else f"{job.label}, {whole}"
+    label = job.label if whole == USUAL_COUNT else f"{job.label}, {whole}"
     for noise in job.study.conditions[:2]:
-        title = f"At {noise['snr_db']} dB" if noise else "Without noise"
+        title = _gallery_title(noise)
         found.pictures[title, "scene"] = shown.scenes()
         if model.classes and shown.masks is not None:
             found.pictures[title, "truth"] = shown.masks
@@ -73,19 +72,73 @@ def scores(job: Job) -> Findings:
     return found
 
 
-def _records(responder: Any, test: Split, model: Model, fields: Condition) -> list[Record]:
-    results = score_split(responder, test, model.classes)
-    return [Record(metric=m, value=results[m], **fields) for m in _METRICS if m in results]
+def _gallery_title(noise: Condition) -> str:
+    if "radial_snr_db" in noise:
+        return f"At equal light, {noise['radial_snr_db']} dB"
+    return f"At {noise['snr_db']} dB" if noise else "Without noise"
 
 
-def self_similarity(masks: np.ndarray) -> float:
-    """The mean foreground IoU between two of (n, H, W) masks. Two empty ones are alike."""
+def _confusions(responder: Responder, test: Split, classes: int) -> np.ndarray:
+    """(n, K, K) pixel counts of each test scene, true class by predicted class."""
+    assert test.masks is not None
+    parts = [
+        confusion_matrices(test.masks[chunk], responder(test.scenes(chunk)), classes)
+        for chunk in test.chunks()
+    ]
+    return np.concatenate(parts)
+
+
+def pooled_with_spread(confusions: np.ndarray, metric: str) -> dict[str, Any]:
+    """A score of (n, K, K) confusions. Each resample is pooled first, as the score itself is."""
+    return bootstrap(
+        lambda chosen: pooled_scores(confusions[chosen].sum(axis=0))[metric], len(confusions)
+    )
+
+
+def _records(responder: Responder, test: Split, model: Model, fields: Condition) -> list[Record]:
+    if model.classes:
+        confusions = _confusions(responder, test, len(model.classes))
+        found = {
+            metric: pooled_with_spread(confusions, metric)
+            for metric in ("foreground_miou", "foreground_mdice")
+        }
+    else:
+        psnrs, ssims = [], []
+        for chunk in test.chunks():
+            scenes = test.scenes(chunk)
+            images = responder(scenes)
+            psnrs.append(psnr(scenes, images))
+            ssims.append(ssim(scenes, images))
+        found = {
+            "psnr": bootstrap_mean(np.concatenate(psnrs)),
+            "ssim": bootstrap_mean(np.concatenate(ssims)),
+        }
+    return [Record(metric=metric, **figure, **fields) for metric, figure in found.items()]
+
+
+def _pairwise_iou(masks: np.ndarray) -> np.ndarray:
+    """(n, n) foreground IoUs between (n, H, W) masks. Two empty ones are alike."""
     flat = (masks > 0).reshape(len(masks), -1).astype(np.float32)
     overlap, areas = flat @ flat.T, flat.sum(axis=1)
     union = areas[:, None] + areas - overlap
-    return float(
-        np.where(union > 0, overlap / union.clip(1), 1)[np.triu_indices(len(flat), 1)].mean()
-    )
+    return np.where(union > 0, overlap / union.clip(1), 1)
+
+
+def _mean_between(pairs: np.ndarray, chosen: np.ndarray) -> float:
+    """A scene that is drawn twice is not compared with itself, unless it is the only one."""
+    differ = chosen[:, None] != chosen
+    if not differ.any():
+        return 1.0
+    return float(pairs[np.ix_(chosen, chosen)][differ].mean())
+
+
+def self_similarity(masks: np.ndarray) -> float:
+    """The mean foreground IoU between two of (n, H, W) masks."""
+    return _mean_between(_pairwise_iou(masks), np.arange(len(masks)))
+
+
+def _self_similarity_with_spread(masks: np.ndarray) -> dict[str, Any]:
+    return bootstrap(partial(_mean_between, _pairwise_iou(masks)), len(masks))
 
 
 def failures(job: Job) -> Findings:
@@ -93,25 +146,28 @@ def failures(job: Job) -> Findings:
     model, test, found = job.model(), job.test, scores(job)
     compared, rng = test.thinned(_COMPARED_SCENES), np.random.default_rng(1)
     assert compared.masks is not None
-    assert test.masks is not None
     clean = respond(model, {}, rng, compared.scenes())
     record = partial(Record, **about(model))
     found.records += [
-        record(metric="self_similarity", value=self_similarity(clean)),
-        Record(arm="true masks", metric="self_similarity", value=self_similarity(compared.masks)),
+        record(metric="self_similarity", **_self_similarity_with_spread(clean)),
+        Record(
+            arm="true masks",
+            metric="self_similarity",
+            **_self_similarity_with_spread(compared.masks),
+        ),
     ]
     for label, masks in (("truth", compared.masks), (job.label, clean)):
         found.pictures["Mean occupancy", label] = (masks > 0).mean(axis=0, keepdims=True)
 
     noise = {"snr_db": 20}
-    noisy = np.concatenate([respond(model, noise, rng, test.scenes(c)) for c in test.chunks()])
-    failed = per_image_iou(confusion_matrices(test.masks, noisy, len(model.classes))) < _FAILED_IOU
-    areas = np.count_nonzero(noisy, (1, 2)) / np.count_nonzero(test.masks, (1, 2)).clip(1)
-    signs = {"failure_rate": failed.mean(), "area_ratio": np.median(areas)}
+    confusions = _confusions(partial(respond, model, noise, rng), test, len(model.classes))
+    failed = per_image_iou(confusions) < _FAILED_IOU
+    areas = confusions[:, :, 1:].sum(axis=(1, 2)) / confusions[:, 1:].sum(axis=(1, 2)).clip(1)
+    signs = {
+        "failure_rate": bootstrap_mean(failed),
+        "area_ratio": bootstrap(lambda chosen: np.median(areas[chosen]), len(areas)),
+    }
     if failed.any():
-        signs["starved_share"] = (areas[failed] < _STARVED_AREA).mean()
-    found.records += [
-        replace(record(metric=metric, value=float(value)), snr_db=20)
-        for metric, value in signs.items()
-    ]
+        signs["starved_share"] = bootstrap_mean(areas[failed] < _STARVED_AREA)
+    found.records += [record(metric=metric, **noise, **figure) for metric, figure in signs.items()]
     return found
