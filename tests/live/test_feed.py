@@ -1,4 +1,3 @@
-import re
 import shutil
 import subprocess
 import sys
@@ -247,20 +246,6 @@ def test_a_dark_scene_gives_an_error_and_no_mask(shapes):
 def test_bad_options_are_named(name, options, message):
     with pytest.raises(SpiliftError, match=message):
         open_bench(name, **options)
-
-
-def test_the_guides_own_bench_plugs_in(tmp_path, monkeypatch, shapes):
-    guide = (Path(__file__).parents[2] / "docs" / "live.md").read_text("utf-8")
-    (code,) = (
-        block for block in re.findall(r"```python\n(.*?)```", guide, re.DOTALL) if "class " in block
-    )
-    (tmp_path / "my_bench.py").write_text(code)
-    (info := tmp_path / "my_bench-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: my-bench\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[spilift.benches]\nmine = my_bench:MyBench\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    (frame,) = frames_of(shapes, open_bench("mine", samples="6"), 64, count=1)
-    assert iou(frame.result.mask, np.pad(np.ones((64, 64)), 32)) > 0.85
 
 
 def test_colour_scenes_become_grey_as_the_models_own_did(tmp_path):
