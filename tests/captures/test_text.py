@@ -84,6 +84,9 @@ FORMS = {
     "a title that starts as a MAT file does": "MATLAB export\n" + rows("{v}"),
     "a setting right above the rows": "CH1 gain,1.5\n" + rows("{t:.6f},{v}"),
     "an empty row under the title": 'Report\n""\nvolts\n' + rows("{v}"),
+    "numbered labels": rows("Pattern {i}: {v}"),
+    "a channel before each number": "CH1,volts\n" + rows("CH1,{v}"),
+    "a total": rows("{t:.6f},{v}") + ",12.5\n",
     "a C array": "{" + ", ".join(map(str, VALUES)) + "}",
     "pandas row": "," + rows("{i}", end=",")[:-1] + "\n0," + ",".join(map(str, VALUES)),
     "stamped greeting": "10:00:00.000 -> Ready\n" + rows("10:00:01.{i:03} -> {v}"),
@@ -351,6 +354,13 @@ def test_columns_keep_their_names(contents, read, kind):
     content, names = NAMED[kind]
     assert contents(content).column_names == names
     np.testing.assert_allclose(read(content, column=names[1]), VALUES)
+
+
+def test_a_wide_table_sheds_its_header_and_footer(contents):
+    row = FORMS["row of commas"]
+    header = "nm," + rows("{v}", range(900, 772, -1), end=",")
+    found = contents("\n".join([header, *(f"{i},{row}" for i in range(20)), f"mean,{row}"]))
+    np.testing.assert_array_equal(found.arrays["readings"][:, 1:], [VALUES] * 20)
 
 
 def test_a_wide_table_has_names_too(contents):

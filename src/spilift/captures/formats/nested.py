@@ -65,7 +65,7 @@ def _leaves(value: Any) -> _Leaves:
         }
     if isinstance(value, list):
         return _from_list(value)
-    array = np.empty(0) if value is None else np.asarray(value)
+    array: np.ndarray = np.empty(0) if value is None else np.asarray(value)
     if array.dtype.names:
         return _leaves({name: array[name] for name in array.dtype.names})
     if isinstance(value, np.ndarray) and array.dtype.hasobject:

@@ -18,8 +18,8 @@ _MOST_CHANNELS = 16
 """A wider table has its captures, and not its samples, in rows."""
 _FEWEST_ON_AN_AXIS = 4
 _NUMBER = re.compile(r"(?<!\w)[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
-_SPOILT = re.compile(rf"[^\w\s]*{_NUMBER.pattern}[^\w\s]*|[-+]?\d+[.,]\d+[mµu]?[VAW]")
-"""One number with stray marks around it, or with a detector's unit."""
+_SPOILT = re.compile(r"[^\w\s]*\d+[.,]\d+(?:[eE][-+]?\d+)?(?:[^\w\s%]*|[mµu]?[VAW])")
+"""A fraction with stray marks around it, or with a detector's unit."""
 _FAILED = re.compile(
     r"#[A-Z/0]+[!?]?|[-+]?(?:err(?:or)?|over ?(?:flow|load|range)?|ovld|ovf|n/?a|null|none|∞"
     r"|timeout|\d\.#\w+)",
@@ -55,8 +55,11 @@ class RowForm:
         usual = [fields for fields, kind in zip(rows, kinds, strict=True) if kind == winner]
         self._firsts = self._numbers([fields[self.first] for fields in usual])
         self._starts_with_axis = is_axis(self._firsts)
-        self.stamp = self._stamp_of(usual[0])
+        self.stamp: str | None = None
         """The form of the date, clock time or other numbered text before the numbers, if any."""
+        starts = {" ".join(fields[: self.first]) for fields in usual}
+        if len(starts) > 1 or ":" in starts.pop().rstrip(":"):  # A constant `CH1` is no stamp.
+            self.stamp = self._stamp_of(usual[0])
 
     def is_row(self, fields: list[str], line: str) -> bool:
         """Whether a line is a row, sound or not."""
@@ -66,6 +69,8 @@ class RowForm:
 
     def is_first_row(self, fields: list[str], line: str) -> bool:
         """Above the data, "512 readings" is a title, and "Samples,512" is a note beside a row."""
+        if self._starts_with_axis and self._lacks_only_its_first(fields) and not fields[self.first]:
+            return not self._heads_columns(fields[self.first + 1 :])
         if not self.is_row(fields, line) or (self.is_wide and 4 * len(fields) < self.width):
             return False
         if all(self._dialect.number(text) is not None for text in fields[self.width :] if text):
@@ -88,8 +93,8 @@ class RowForm:
             return not rest or is_failed_reading(" ".join(rest))
         if not rest:
             return False
-        others_are_sound = self._numeric(fields) == self.columns[1:] and len(self.columns) > 1
-        if self.is_wide:
+        others_are_sound = self._lacks_only_its_first(fields)
+        if self.is_wide and not self._starts_with_axis:
             return len(self._numeric(rest)) >= len(self.columns) - 1 and not self._heads_columns(
                 rest[1:]
             )
@@ -98,8 +103,6 @@ class RowForm:
         if is_failed_reading(rest[0]):
             return others_are_sound or all(map(is_failed_reading, rest))
         if self._starts_with_axis and others_are_sound:
-            if not rest[0]:
-                return not self._heads_columns(rest[1:])
             # A spoilt time is known by its number, which is one step before the next row's.
             step = self._firsts[1] - self._firsts[0]
             found = self._numbers(_NUMBER.findall(rest[0])[:1])
@@ -107,11 +110,14 @@ class RowForm:
         is_spoilt = not rest[0] or bool(_SPOILT.fullmatch(rest[0]))
         return is_spoilt and (others_are_sound or (len(self.columns) == len(rest) == 1))
 
+    def _lacks_only_its_first(self, fields: list[str]) -> bool:
+        return len(self.columns) > 1 and self._numeric(fields) == self.columns[1:]
+
     def _heads_columns(self, texts: list[str]) -> bool:
         """Columns are numbered from 0 or 1, as by pandas, or by something like a wavelength."""
         numbers = self._numbers(texts)
         if len(numbers) >= _FEWEST_ON_AN_AXIS:
-            return is_axis(numbers)
+            return is_axis(numbers) or is_axis(-numbers)
         return any(np.array_equal(numbers, start + np.arange(len(numbers))) for start in (0, 1))
 
     def _numeric(self, fields: list[str]) -> tuple[int, ...]:

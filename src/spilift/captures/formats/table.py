@@ -24,7 +24,7 @@ _LVM_HEADER_END = "***End_of_Header***"
 _LVM_SEGMENT = re.compile(r"Channels[\t,]|Notes[\t,]|Test_Name[\t,]")
 _WORD = re.compile(r"[^\W\d_]{2}")
 _ENDS_IN_A_VALUE = re.compile(r"(?<!\d)[:=(] *[-+]?\.?\d[\d.eE+-]*$")
-_ROW_LABEL = re.compile(r"\s*[^\W\d][\w ]{0,40}[:=] *(?=[-+]?\.?\d)")
+_ROW_LABEL = re.compile(r"\s*[^\W\d]\w*(?: [^\W\d]\w*){0,3} *[:=] *(?=[-+]?\.?\d)")
 
 
 def read_table(
@@ -71,7 +71,9 @@ def _row_label(sample: Sequence[str]) -> str:
     for line in sample:
         found = _ROW_LABEL.match(line)
         weights[found[0].rstrip() if found else ""] += len(line)
-    label = weights.most_common(1)[0][0]
+    label, weight = weights.most_common(1)[0]
+    if 2 * weight <= weights.total():
+        return ""
     # Before a lone row, `gain=20` may as well be a note.
     rows = [line.removeprefix(label) for line in sample if line.startswith(label)]
     return label if len(rows) > 1 or rows[0].startswith(" ") else ""
