@@ -1,6 +1,7 @@
 """Eq. 7: the same noise, as the image-free and the reconstructing route each see it."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -53,7 +54,8 @@ def amplification(job: Job) -> Findings:
         Acquisition.named(job.recipe.patterns, job.recipe.size, USUAL_COUNT),
         job.test,
     )
-    found, about = Findings(), {"patterns": acquisition.order, "measurements": USUAL_COUNT}
+    found = Findings()
+    record = partial(Record, patterns=acquisition.order, measurements=USUAL_COUNT, snr_db=_SNR_DB)
     for repeat in range(1, job.scale.noise_seeds + 1):
         rng, parts = np.random.default_rng(repeat), []
         for chunk in test.chunks():
@@ -65,9 +67,7 @@ def amplification(job: Job) -> Findings:
             parts.append(perturbations(acquisition, acquisition.measure(scenes), noisy))
         for metric in parts[0]:
             mean = bootstrap_mean(np.concatenate([part[metric] for part in parts]))
-            found.records.append(
-                Record(metric=metric, snr_db=_SNR_DB, repeat=repeat, **mean | about)
-            )
+            found.records.append(record(metric=metric, repeat=repeat, **mean))
     scenes, title = test.thinned(GALLERY_SCENES).scenes(), "What a segmenter of images reads"
     found.pictures[title, "scene"] = scenes
     for label, snr in ((job.label, None), (f"{job.label}, {_SNR_DB} dB", _SNR_DB)):

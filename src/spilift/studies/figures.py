@@ -53,7 +53,8 @@ def save_figure(
     name, addresses = re.sub(r"\W+", "-", title.lower()), {}
     with matplotlib.rc_context(_STYLE):
         figure = Figure((inches[0], inches[1] + _STAMP_INCHES), layout="constrained")
-        body, foot = figure.subfigures(2, 1, height_ratios=[inches[1], _STAMP_INCHES])
+        grid = figure.add_gridspec(2, 1, height_ratios=[inches[1], _STAMP_INCHES])
+        body, foot = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
         draw(body)
         foot.text(0.01, 0.1, stamp, fontsize=8, color="0.3", va="bottom")
         for kind, media in _MEDIA.items():

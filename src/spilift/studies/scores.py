@@ -159,7 +159,7 @@ def failures(job: Job) -> Findings:
     for label, masks in (("truth", compared.masks), (job.label, clean)):
         found.pictures["Mean occupancy", label] = (masks > 0).mean(axis=0, keepdims=True)
 
-    noise = {"snr_db": 20}
+    noise: Condition = {"snr_db": 20}
     confusions = _confusions(partial(respond, model, noise, rng), test, len(model.classes))
     failed = per_image_iou(confusions) < _FAILED_IOU
     areas = confusions[:, :, 1:].sum(axis=(1, 2)) / confusions[:, 1:].sum(axis=(1, 2)).clip(1)
