@@ -163,9 +163,11 @@ def test_a_stated_dark_level_is_the_one_that_is_used():
     np.testing.assert_allclose(levels, projector.truth() + ROOM, atol=1e-5)
 
 
-def test_a_detector_too_slow_for_a_fixed_frame_rate_is_refused():
+def test_a_fixed_frame_rate_is_reported_and_too_slow_a_detector_refused(caplog):
     projector = Projector()
-    projector.set_frame_time = lambda _: 1 / 1440
+    projector.set_frame_time = lambda _: Projector.set_frame_time(projector, 1 / 1440)
+    levels_of(projector, Photodiode(projector, 10_000), picture_time=1000)
+    assert "nearest picture_time is 694" in caplog.text
     with pytest.raises(SpiliftError, match="at least 5760 samples a second"):
         levels_of(projector, Photodiode(projector, 1000))
 

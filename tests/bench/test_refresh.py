@@ -50,4 +50,4 @@ def test_planes_are_packed_in_tis_order():
     word = green + 256 * red + 65536 * blue
     assert np.array_equal(word, np.tensordot(2 ** np.arange(20), frames, 1))
     for index, frame in enumerate(frames):
-        assert np.array_equal(plane(packed(frames), index), 255 * np.dstack([frame] * 3))
+        assert np.array_equal(plane(packed(frames), index), 255 * np.dstack([frame] * 4))

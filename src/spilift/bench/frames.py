@@ -40,7 +40,7 @@ class Dmd:
                 f"Unknown DMD '{name}'. Give {', '.join(DMDS)}, or its mirrors as WIDTHxHEIGHT "
                 f"such as 1920x1080, up to {_MOST_MIRRORS} a side."
             )
-        return cls(*map(int, size.groups()))
+        return cls(int(size[1]), int(size[2]))
 
 
 DMDS = {

@@ -1,5 +1,6 @@
 """A bench from any modulator and any detector. The timing that joins them is decided here."""
 
+import logging
 import math
 from contextlib import ExitStack
 from dataclasses import replace
@@ -16,9 +17,12 @@ from spilift.captures.traces import cut_at_rising_edges
 from spilift.errors import SpiliftError
 from spilift.optics import Acquisition
 
+log = logging.getLogger(__name__)
+
 _FEWEST_SAMPLES, _USUAL_SAMPLES = 4, 8
 """Of one frame."""
 _CLOCK_TOLERANCE = 1.002
+_ROUNDING = 0.02
 _SPARE_FRAMES = 2
 _DELAY_JITTER = 0.1
 """Seconds by which the delay may grow from one capture to the next."""
@@ -83,11 +87,8 @@ class JoinedBench(Bench):
                 f"{_FEWEST_SAMPLES / given:.0f} samples a second, but the detector gives "
                 f"{rate:.0f}. Sample faster, or show the frames more slowly."
             )
-        if self._picture_time is not None and given < wanted / 2:
-            raise SpiliftError(
-                f"The modulator's frames last {1e6 * given:.0f} microseconds and no longer. "
-                "Leave picture_time out."
-            )
+        if self._picture_time is not None and not math.isclose(given, wanted, rel_tol=_ROUNDING):
+            log.warning("The modulator's nearest picture_time is %.0f microseconds.", 1e6 * given)
         return given
 
     def _prepare(self, delay: float | None) -> None:

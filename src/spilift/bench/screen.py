@@ -40,9 +40,10 @@ def packed(frames: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def plane(picture: np.ndarray, index: int) -> np.ndarray:
-    """One of a packed picture's planes, as a black and white (H, W, 3) picture."""
+    """One of a packed picture's planes, as a black and white (H, W, 4) RGBA picture."""
     on = picture[..., _CHANNELS[index // 8]] >> index % 8 & 1
-    return np.repeat(on[..., None] * np.uint8(255), 3, axis=-1)
+    # Four bytes at once are several times faster than three, and a refresh is short.
+    return (on[..., None] * np.uint32(0xFFFFFFFF)).view(np.uint8)
 
 
 class ScreenModulator(Modulator):
@@ -71,9 +72,10 @@ class ScreenModulator(Modulator):
         except BaseException:
             self.close()
             raise
-        if diamond is None and (diamond := Dmd(width, height, diamond=True) in DMDS.values()):
+        self.dmd = Dmd(width, height, bool(diamond))
+        if diamond is None and Dmd(width, height, diamond=True) == DMDS["dlp4500"]:
+            self.dmd = DMDS["dlp4500"]
             log.warning("This screen has a DLP4500's size, so its mirrors are taken as diamonds.")
-        self.dmd = Dmd(width, height, diamond)
         self.shortest_frame = _RATE_TOLERANCE * self._refresh / planes
         self.usual_frame = _SETTLING_REFRESHES * self._refresh
 

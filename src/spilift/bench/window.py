@@ -44,7 +44,6 @@ class PatternWindow:
                 "session with OpenGL 3.3."
             ) from error
         self._window.set_mouse_visible(False)
-        self._window.push_handlers(on_close=sys.exit)
         pyglet.gl.glDisable(pyglet.gl.GL_DITHER)
         pyglet.gl.glPixelStorei(pyglet.gl.GL_UNPACK_ALIGNMENT, 1)
         self._refresh = Refresh.measure(self.idle)
@@ -58,10 +57,12 @@ class PatternWindow:
         span: tuple[int, int],
     ) -> None:
         """Packed pictures. They are shown whole, or so many `planes` one after another."""
+        from pyglet.image.buffer import Framebuffer
+
         self._pictures, self._planes, self._drawn = pictures, planes, -1
         rows, columns, _ = pictures[0].shape
         self._texture = pyglet.image.Texture.create(columns, rows)
-        self._source = pyglet.image.Framebuffer()
+        self._source = Framebuffer()
         self._source.attach_texture(self._texture)
         # OpenGL counts rows from the bottom, so the copy runs downwards.
         top, left = self._window.get_framebuffer_size()[1] - corner[0], corner[1]
@@ -82,6 +83,8 @@ class PatternWindow:
     def _draw(self, index: int | None) -> None:
         gl = pyglet.gl
         self._window.dispatch_events()
+        if self._window.has_exit:  # Escape, or the desktop, has closed it.
+            sys.exit()
         self._window.clear()
         if index is None:
             return
@@ -90,8 +93,8 @@ class PatternWindow:
                 picture = self._pictures[index]
             else:
                 picture = plane(self._pictures[index // PLANES], index % PLANES)
-            rows, columns, _ = picture.shape
-            layout = gl.GL_RGB, gl.GL_UNSIGNED_BYTE
+            rows, columns, channels = picture.shape
+            layout = gl.GL_RGB if channels == 3 else gl.GL_RGBA, gl.GL_UNSIGNED_BYTE
             gl.glBindTexture(gl.GL_TEXTURE_2D, self._texture.id)
             gl.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, 0, columns, rows, *layout, picture.tobytes())
             self._drawn = index
