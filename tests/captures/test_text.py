@@ -87,6 +87,7 @@ FORMS = {
     "numbered labels": rows("Pattern {i}: {v}"),
     "a channel before each number": "CH1,volts\n" + rows("CH1,{v}"),
     "a total": rows("{t:.6f},{v}") + ",12.5\n",
+    "a printed array": np.array2string(VALUES, suppress_small=True, max_line_width=90),
     "a C array": "{" + ", ".join(map(str, VALUES)) + "}",
     "pandas row": "," + rows("{i}", end=",")[:-1] + "\n0," + ",".join(map(str, VALUES)),
     "stamped greeting": "10:00:00.000 -> Ready\n" + rows("10:00:01.{i:03} -> {v}"),

@@ -21,6 +21,7 @@ from spilift.files import without_seal
 log = logging.getLogger(__name__)
 
 RECORD_PREFIX = f"# {RECORD_NAME} "
+_WRAPPED_VECTOR = re.compile(r"\[ *[-+]?\d[\d.eE+-]*,? +[-+]?\d[\d.eE+, -]*")
 _NUMBER_FIRST = re.compile(r"\s*[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?\s*(?:$|[,;]|[-+]?\d)")
 
 
@@ -33,6 +34,8 @@ def _read(source: Source) -> Contents:
     blocks = _under_one_record(chain([first], blocks), record)
     if record and f'"{RECORDING_KEY}"' in record[:100]:
         blocks = _whole_lines(source, blocks)
+    if _WRAPPED_VECTOR.fullmatch(first[0]):
+        blocks = _unwrapped(blocks)
     values, names = read_table(blocks, source.decimal, is_ours=record is not None)
     return Contents({"readings": values}, record, names)
 
@@ -68,6 +71,18 @@ def _under_one_record(blocks: Iterator[list[str]], record: str | None) -> Iterat
             block[at] = "#"
         count += len(block)
         yield block
+
+
+def _unwrapped(blocks: Iterator[list[str]]) -> Iterator[list[str]]:
+    """NumPy prints a vector over many lines, which would pass for a table. Each becomes one row."""
+    parts: list[str] = []
+    for line in chain.from_iterable(blocks):
+        parts.append(line)
+        if "]" in line:
+            # Comments keep the later lines' numbers true.
+            yield [" ".join(parts), *["#"] * (len(parts) - 1)]
+            parts = []
+    yield [" ".join(parts)]
 
 
 def _whole_lines(source: Source, blocks: Iterator[list[str]]) -> Iterator[list[str]]:
