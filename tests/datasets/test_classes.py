@@ -146,6 +146,24 @@ def test_widely_blurred_masks_are_cut_at_their_middle(tmp_path, blur):
     assert np.mean(in_order(dataset) != truth(lambda seed: disc(seed, 128)[1])) < 0.01
 
 
+def test_a_small_class_among_soft_edges_outlasts_shrinking(tmp_path):
+    def make(seed):
+        mask = np.zeros((256, 256), np.uint8)
+        mask[20 + seed :, 30:][:24, :24], mask[150:, 100 + seed :][:16, :16] = 255, 128
+        return Image.fromarray(mask).filter(ImageFilter.GaussianBlur(1.5))
+
+    classes = load_dataset(with_masks(tmp_path, make), 32).classes
+    assert classes == ("background", "level 128", "level 255")
+
+
+def test_enlarged_soft_edges_are_no_classes(tmp_path):
+    def make(seed):
+        soft = Image.fromarray(disc(seed, 128)[1] * 255).resize((32, 32), Image.Resampling.LANCZOS)
+        return soft.resize((256, 256), Image.Resampling.NEAREST)
+
+    assert load_dataset(with_masks(tmp_path, make), 32).classes == BINARY
+
+
 @pytest.mark.parametrize(
     "stored",
     [lambda mask: mask * 255, lambda mask: mask, lambda mask: mask > 0, lambda mask: mask == 0],
@@ -221,6 +239,16 @@ def test_a_models_classes_are_matched_by_value_or_refused(tmp_path, levels, clas
         dataset = load_for_model(data, 32, classes, "luma", split="all")
         assert dataset.classes == classes
         np.testing.assert_array_equal(in_order(dataset), np.uint8(ids)[truth(nested, 2)])
+
+
+def test_a_class_of_the_model_is_no_stray_in_a_small_folder(tmp_path):
+    def make(seed):
+        mask = disc(seed)[1] * 255
+        mask[0, 0] = 128 * seed
+        return mask
+
+    data, classes = with_masks(tmp_path, make, count=2), ("background", "level 128", "level 255")
+    assert in_order(load_for_model(data, 32, classes, "luma", split="all"))[1, 0, 0] == 1
 
 
 def test_the_description_gives_each_class_its_share(tmp_path):

@@ -13,6 +13,9 @@ from support import iou
 from spilift import SpiliftError
 from spilift.datasets import SPLITS, load_dataset, natural_size, read_masks
 
+# pycocotools 2.0 hands over its arrays in a way that NumPy 2 warns of.
+pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
+
 SIZE = HEIGHT, WIDTH = 48, 64
 COUNT = 7
 CLASSES = ("background", "cell", "nucleus")
@@ -322,6 +325,16 @@ def test_bad_stacks_are_named(tmp_path, masks, message):
     np.save(tmp_path / "masks.npy", masks)
     with pytest.raises(SpiliftError, match=message):
         load_dataset(str(tmp_path), SIZE)
+
+
+def test_a_tiff_of_channels_and_times_is_refused_and_a_misnamed_png_is_read(tmp_path):
+    write_arrays(
+        tmp_path, "tif", lambda path, a: tifffile.imwrite(path, np.stack([a, a], 1), imagej=True)
+    )
+    with pytest.raises(SpiliftError, match="axes are ZCYX"):
+        load_dataset(str(tmp_path), SIZE)
+    Image.fromarray(IDS[0]).save(tmp_path / "mask.tif", "png")
+    np.testing.assert_array_equal(read_masks(tmp_path / "mask.tif", SIZE).ids, IDS[:1])
 
 
 def test_a_statement_merges_labels(tmp_path):

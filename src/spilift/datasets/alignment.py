@@ -18,6 +18,8 @@ _GRID = 64
 _CLEARLY_BETTER = 1.25
 """The right outline lies on edges at least so many times as strong as the wrong one does."""
 _SAME_OUTLINE = 0.9
+_OVERRULING = 0.9
+"""One scene can mislead, so this share of a folder outvotes it."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def lay_mask(image: Image.Image, scene: Entry, label: Entry, framing: Framing) -
         return Laid(saved)
     alternative = raw_mask(other, str(label), inner)
     if not _same_view(image, mask):
-        return Laid(saved, alternative, True)
+        return Laid(alternative, alternative, True)
 
     edges = _steps(image, Image.Resampling.BOX)
     first, second = (_steps(each, Image.Resampling.NEAREST) for each in (mask, other))
@@ -108,6 +110,6 @@ def aligned(laid: Sequence[Laid | None], notes: list[str]) -> list[RawMask | Non
 
 
 def _is_turned(laid: Laid, share_turned: float) -> bool:
-    if laid.needs_turning is None:
+    if laid.needs_turning is None or max(share_turned, 1 - share_turned) >= _OVERRULING:
         return share_turned > 0.5
     return laid.needs_turning

@@ -6,7 +6,7 @@ Each becomes a picture of small numbers, whose `info["labels"]` says what 1, 2..
 import base64
 import json
 import math
-import warnings
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -33,6 +33,14 @@ class Label(NamedTuple):
     name: str
 
 
+def _label(rank: int, text: object) -> Label:
+    """A name that prints on one line."""
+    printable = "".join(c if c.isprintable() else " " for c in str("" if text is None else text))
+    if not printable.strip():
+        raise ValueError("an object has no label; give it one")
+    return Label(rank, unicodedata.normalize("NFC", " ".join(printable.split())))
+
+
 class _Outline(NamedTuple):
     area: float
     label: Label
@@ -55,7 +63,7 @@ def _points(numbers: Any, shape: Size) -> np.ndarray:
     """(n, 2) of x and y. Tools let a corner overhang the image, but not by its whole size."""
     points = np.asarray(numbers, float).reshape(-1, 2)
     if not (np.abs(points / shape[::-1] - 0.5) <= 1.5).all():
-        raise ValueError("an outline lies far outside its image")
+        raise ValueError("an outline has a corner that is no number, or is far outside its image")
     return points
 
 
@@ -108,12 +116,12 @@ def _labelme_outline(path: Path, record: Mapping[str, Any], shape: Size) -> _Out
         else:
             raise ValueError(f"it has a shape of the type '{kind}'; draw that as a polygon")
 
-    return _Outline(float(np.prod(high - low)), Label(0, record["label"].strip()), paint)
+    return _Outline(float(np.prod(high - low)), _label(0, record["label"]), paint)
 
 
 def _coco_entries(path: Path, content: Mapping[str, Any]) -> list[Entry]:
     labels = {
-        category["id"]: Label(int(category["id"]), category["name"].strip())
+        category["id"]: _label(int(category["id"]), category["name"])
         for category in content.get("categories", [])
     }
     objects = defaultdict(list)
@@ -160,9 +168,11 @@ def _coco_outline(segmentation: Any, label: Label, shape: Size) -> _Outline:
         runs = segmentation
 
     def paint(draw: ImageDraw.ImageDraw, ink: int) -> None:
-        # pycocotools 2.0 still hands NumPy its arrays in a way that NumPy 2 warns of.
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            draw.bitmap((0, 0), Image.fromarray(coco.decode(runs) > 0), ink)
+        pixels = coco.decode(runs)
+        # Where compressed runs end early, pycocotools leaves the rest of the array unwritten.
+        if pixels.sum() != coco.area(runs):
+            raise ValueError("an object's run lengths do not fill its image")
+        draw.bitmap((0, 0), Image.fromarray(pixels > 0), ink)
 
     return _Outline(float(coco.area(runs)), label, paint)
 
@@ -204,7 +214,7 @@ def _yolo_mask(path: Path, names: Mapping[int, str]) -> Image.Image:
                     f"'{line[:40]}' is no class followed by three or more corners; "
                     "export the labels as segmentation, not as boxes"
                 )
-            label = Label(int(first), names.get(int(first), f"class {int(first)}"))
+            label = _label(int(first), names.get(int(first), f"class {int(first)}"))
             outlines.append(_coco_outline([np.array(numbers, float) * LARGEST], label, shape))
         mask = _drawn(shape, outlines)
     mask.info["any_shape"] = True

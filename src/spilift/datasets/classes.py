@@ -5,7 +5,7 @@ The classes are decided over all the masks of a folder, since one file may lack 
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -28,6 +28,8 @@ _STRAY_PATCH_SHARE = 0.002
 """The same for one that fills a patch, and so could be a rare class."""
 _STRAY_PIXELS = 4
 _FEW_FILES = 0.1
+_SMALL_CLASS_SHARE, _SMALL_CLASS_PIXELS = 0.03, 2
+"""Among soft edges, a class fills this share of the painted patches, and so many pixels a mask."""
 
 
 def as_stored(masks: Sequence[RawMask], notes: list[str]) -> list[RawMask]:
@@ -50,10 +52,14 @@ def _negative(colour: Colour) -> Colour:
     return 255 - colour[0], 255 - colour[1], 255 - colour[2]
 
 
-def inferred_legend(masks: Sequence[RawMask], notes: list[str]) -> Legend:
-    """Whatever was not plain from the values is added to `notes`."""
+def inferred_legend(masks: Sequence[RawMask], known: Sequence[str], notes: list[str]) -> Legend:
+    """`known` are a model's classes, which stay classes however rare they are here.
+
+    Whatever was not plain from the values is added to `notes`.
+    """
     masks = _without_black_ground(masks, notes)
-    if number_objects(masks):
+    painted = {colour for mask in masks for colour in mask.colours} - {BLACK}
+    if not all(value_name(colour) in known for colour in painted) and number_objects(masks):
         notes.append(
             "The masks give each object a value of its own, so all of them became one foreground "
             f"class. If the values are classes, list them in {STATEMENT}."
@@ -63,18 +69,18 @@ def inferred_legend(masks: Sequence[RawMask], notes: list[str]) -> Legend:
     exact = {colour for mask in masks if not mask.lossy for colour in mask.colours}
     if any(mask.lossy for mask in masks) or _has_soft_edges(exact, set(solid)):
         strays = []
-        colours = _dominant(solid, masks)
         _refuse_photographs(solid, masks)
-        if soft := [
-            m for m in masks if not m.lossy and not {*colours, *_FULL_SCALE} >= {*m.colours}
-        ]:
-            notes.append(
-                "These masks have soft edges or stray values, and each such pixel took the "
-                f"nearest class: {_names(soft)}."
-            )
+        colours = _dominant(solid, masks)
+        colours += _of_small_objects(colours, masks)
+        notes.extend(_on_blends(colours, masks))
     else:
-        strays = _strays(masks)
+        strays = [stray for stray in _strays(masks) if value_name(stray) not in known]
         colours = sorted(exact.difference(strays))
+        if lost := sorted(total(mask.patches for mask in masks).keys() - exact):
+            notes.append(
+                "These values mark objects too small to show at this size, and are no classes: "
+                f"{listing([value_name(colour) for colour in lost], most=8)}."
+            )
     _refuse_unclear(colours, masks)
 
     aliases = _binary_aliases(masks, strays)
@@ -95,8 +101,22 @@ def inferred_legend(masks: Sequence[RawMask], notes: list[str]) -> Legend:
     return Legend(names, anchors, special, values=values)
 
 
+def _on_blends(colours: Sequence[Colour], masks: Sequence[RawMask]) -> Iterator[str]:
+    meant = _FULL_SCALE.union(colours)
+    if soft := [mask for mask in masks if not (mask.lossy or meant.issuperset(mask.colours))]:
+        yield (
+            "These masks have soft edges or stray values, and each such pixel took the nearest "
+            f"class: {_names(soft)}."
+        )
+    if lossy := [mask for mask in masks if mask.lossy]:
+        yield (
+            "These masks are JPEG, which can hide a class of small objects. If one is missing, "
+            f"list the classes in {STATEMENT}: {_names(lossy)}."
+        )
+
+
 def _names(masks: Sequence[RawMask]) -> str:
-    return listing([mask.name for mask in masks], most=8)
+    return listing(sorted(mask.name for mask in masks), most=8)
 
 
 def _are_ids(colours: Sequence[Colour] | set[Colour]) -> bool:
@@ -209,6 +229,21 @@ def _dominant(solid: Counter[Colour], masks: Sequence[RawMask]) -> list[Colour]:
         if farthest != colours[0]:
             colours.append(farthest)
     return colours
+
+
+def _of_small_objects(known: list[Colour], masks: Sequence[RawMask]) -> list[Colour]:
+    """Classes that fill patches only at the files' own size, and would pass for soft edges."""
+    patches = total(mask.patches for mask in masks)
+    if len({colour for mask in masks for colour in mask.colours}) <= MAX_CLASSES:
+        return []  # So few blends, once enlarged, fill patches as well as a class does.
+    painted = sum(n for colour, n in patches.items() if gap(colour, known[0]) > RIPPLE)
+    found: list[Colour] = []
+    for colour, count in patches.most_common():
+        if count < max(_SMALL_CLASS_SHARE * painted, _SMALL_CLASS_PIXELS * len(masks)):
+            break
+        if all(gap(colour, kept) > RIPPLE for kept in known + found):
+            found.append(colour)
+    return found
 
 
 def _in_id_order(colours: list[Colour], masks: Sequence[RawMask]) -> list[Colour]:

@@ -27,6 +27,7 @@ class Entry:
     name: str
     """Its path below the folder that was listed, without the suffix."""
     open: Callable[[], Image.Image] = field(default=Image.Image, compare=False)
+    """Decodes it. A name that only asks for its mask has no pixels."""
     page: int | None = None
     """Its place in a stack, counted from 1."""
     part: str | None = None

@@ -87,7 +87,7 @@ def label_masks(
     A statement of the classes is looked for in `folders`, of which the first names the data.
     """
     present = as_stored([mask for mask in masks if mask], notes)
-    legend = _legend(present, folders, notes)
+    legend = _legend(present, folders, model_classes or (), notes)
     if model_classes is not None:
         table = match_classes(str(folders[0]), legend.names, legend.values, model_classes, notes)
     elif len(legend.names) > 1:
@@ -104,7 +104,9 @@ def label_masks(
     return labelled, tuple(model_classes or legend.names)
 
 
-def _legend(masks: Sequence[RawMask], folders: Sequence[Path], notes: list[str]) -> Legend:
+def _legend(
+    masks: Sequence[RawMask], folders: Sequence[Path], known: Sequence[str], notes: list[str]
+) -> Legend:
     if not masks:
         raise SpiliftError(f"Every scene of {folders[0]} is marked as empty. Label some objects.")
     drawn = [mask for mask in masks if mask.labels is not None]
@@ -119,4 +121,4 @@ def _legend(masks: Sequence[RawMask], folders: Sequence[Path], notes: list[str])
             return stated_legend(folder / STATEMENT, masks)
     if drawn:
         return legend_of_outlines(masks)
-    return inferred_legend(masks, notes)
+    return inferred_legend(masks, known, notes)

@@ -109,7 +109,7 @@ def raw_mask(image: Image.Image, name: str, inner: Size) -> RawMask:
 
     own_colours, own_indices, patches = colours, indices, solid
     is_plain = len(solid) == len(colours) <= 2
-    if small.size != image.size and not (is_plain or lossy or "labels" in image.info):
+    if small.size != image.size and not (is_plain or "labels" in image.info):
         own_colours, own_indices, _, _ = _encoded(image, name)
         patches = _inside_patches(own_colours, own_indices)
     painted = own_indices.size

@@ -39,10 +39,17 @@ def tiff_pages(path: Path, role: Role) -> list[Page]:
     """Empty for a single picture that Pillow reads as it does any other."""
     import tifffile
 
-    with reading(path), tifffile.TiffFile(path) as file:
+    with reading(path):
+        try:
+            opened = tifffile.TiffFile(path)
+        except tifffile.TiffFileError:
+            return []  # Some cameras give this suffix to another format.
+    with reading(path), opened as file:
         pages = [page.aspage() for page in file.pages]
         full_size = [page for page in pages if not page.is_reduced]
-        if len(pages) == 1 and not file.series[0].is_truncated and _suits_pillow(pages[0]):
+        # ImageJ lists only the first page of a stack that is too large for TIFF.
+        is_single = len(pages) == 1 and (file.imagej_metadata or {}).get("images", 1) == 1
+        if is_single and _suits_pillow(pages[0]):
             return []
         series = file.series[0]
         counts = [n for axis, n in zip(series.axes, series.shape, strict=True) if axis not in "YXS"]
