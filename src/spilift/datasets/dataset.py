@@ -38,7 +38,7 @@ class Split:
         counts = np.zeros(classes, np.int64)
         if self.masks is not None:
             for chunk in self.chunks():
-                counts += np.bincount(self.masks[chunk].ravel(), minlength=classes)
+                counts += [np.count_nonzero(self.masks[chunk] == each) for each in range(classes)]
         return counts
 
     def sample(self, count: int) -> np.ndarray:
