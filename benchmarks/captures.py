@@ -16,8 +16,9 @@ from skimage.filters import threshold_otsu
 
 import spilift
 from spilift import Acquisition, Profile
+from spilift.captures.detect.candidates import THOROUGH, rank
 from spilift.captures.measurements import to_measurements
-from spilift.captures.ranking import check_order, rank_orders
+from spilift.captures.ranking import check_order
 from spilift.datasets import load_dataset
 from spilift.datasets.shapes import generate_scene
 from spilift.optics import FIXED_ORDERS
@@ -33,16 +34,19 @@ def orders() -> None:
             candidates = [Acquisition.named(order, 128, measurements) for order in FIXED_ORDERS]
             for shown in candidates:
                 for readings in spilift.simulate(shown, scenes, snr=20):
-                    capture = to_measurements(readings, None, Profile())
+                    capture = to_measurements(readings, "differences", Profile())
                     sound = not any(problem.fatal for problem in capture.problems)
                     sound &= capture.present.all() and check_order(capture, shown) is None
                     tally["ranked first"] += (
-                        rank_orders(capture)[0].acquisition.order == shown.order
+                        rank([capture], list(FIXED_ORDERS), most=THOROUGH)[0].acquisition.order
+                        == shown.order
                     )
                     tally["sound, refused"] += not sound
-                    for other in set(candidates) - {shown}:
-                        tally["wrong, passed"] += (check_order(capture, other) is None) / 4
-            shares = (f"{name} {count / 5 / len(scenes):.1%}" for name, count in tally.items())
+                    others = set(candidates) - {shown}
+                    passed = [check_order(capture, other) is None for other in others]
+                    tally["wrong, passed"] += np.mean(passed)
+            tried = len(candidates) * len(scenes)
+            shares = (f"{name} {count / tried:.1%}" for name, count in tally.items())
             print(f"{data}, {measurements}: {'; '.join(shares)}", flush=True)
 
 

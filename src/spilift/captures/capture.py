@@ -29,7 +29,7 @@ class Capture:
     readings: np.ndarray = field(repr=False)
     """The detector's level for each frame, before any correction."""
     acquisition: Acquisition | None = None
-    """Known when the file carries it, holds a grid, or the profile names the patterns."""
+    """The patterns, where they are carried, stated, or chosen for a model."""
     drift: float | None = None
     """The share by which the light fell over the run; negative if it rose."""
     dark: float | None = None

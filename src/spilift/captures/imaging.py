@@ -22,8 +22,27 @@ def reconstruct(capture: Capture, method: str = "backprojection") -> np.ndarray:
     if not values.any():
         return np.zeros(acquisition.size)
     # ADMM's weight suits scenes in [0, 1], whose DC reading is a fair part of the pixel count.
-    scaled = values * (0.25 * acquisition.side**2 / np.abs(values).max())
+    scaled = values * (0.25 * np.prod(acquisition.size) / np.abs(values).max())
     return RECONSTRUCTIONS[method](acquisition, scaled)
+
+
+def capture_to_show(
+    path: PathLike, profile: Profile, index: int = 0, measurements: int | None = None
+) -> Capture:
+    """One upright capture with its patterns, of which only the first `measurements` are present.
+
+    Its faults are among its `problems`, and none is raised: a picture is how a user finds them.
+    """
+    file = replace(open_captures(path, profile), chooses_patterns=True)
+    capture = file.at(index)
+    with naming(file.label(index)):
+        if capture.acquisition is None and file.choice.question is not None:
+            raise SpiliftError(file.choice.question.message)
+        doubt = check_order(capture, capture.patterns, file.knows_patterns)
+        problems = capture.problems if doubt is None else (doubt, *capture.problems)
+        shown = np.arange(len(capture.values)) < capture.patterns.first(measurements).measurements
+        part = replace(capture, present=capture.present & shown, problems=problems)
+        return upright(part, file.profile)
 
 
 def reconstruct_file(
@@ -33,12 +52,7 @@ def reconstruct_file(
     method: str = "backprojection",
     measurements: int | None = None,
 ) -> tuple[np.ndarray, list[Problem]]:
-    """The image of one capture and its problems. A faulty bench is what the image is there for."""
-    file = open_captures(path, profile)
-    capture = file.at(index)
-    with naming(file.label(index)):
-        doubt = check_order(capture, capture.patterns, file.knows_patterns)
-        shown = np.arange(len(capture.values)) < capture.patterns.first(measurements).measurements
-        part = replace(capture, present=capture.present & shown)
-        image = reconstruct(upright(part, profile), method)
-    return image, [*capture.problems, *filter(None, [doubt])]
+    """The classical (H, W) image of one capture in [0, 1], and the capture's problems."""
+    capture = capture_to_show(path, profile, index, measurements)
+    with naming(path):
+        return reconstruct(capture, method), list(capture.problems)

@@ -7,15 +7,25 @@ from typing import Any
 import numpy as np
 
 from spilift.captures.capture import Capture, Problem
+from spilift.captures.detect.candidates import THOROUGH, WITH_ALL_ON, Candidate, rank
 from spilift.captures.imaging import reconstruct
 from spilift.captures.matching import upright
+from spilift.captures.patterns import file_and_variable
 from spilift.captures.profile import Profile
-from spilift.captures.ranking import Candidate, check_order, rank_orders
+from spilift.captures.ranking import check_order
 from spilift.captures.reading import CaptureFile, naming, open_captures
 from spilift.captures.robust import spread
-from spilift.files import PathLike
-from spilift.optics import FIXED_ORDERS, Acquisition
+from spilift.files import Outputs, PathLike
+from spilift.optics import Acquisition
+from spilift.optics.sizes import Size, size_text
 from spilift.pictures import figure, show
+
+_SHOWN = 5
+_LOW_SNR = 3.0
+"""In dB. Below it the noise is a problem in its own right."""
+_FEWEST_FOR_SNR = 16
+_FROM_SUMS = "pair sums"
+_ABOUT_THE_BENCH = ("layout", "patterns", "size", "levels")
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,7 @@ class Inspection:
     capture: Capture
     candidates: list[Candidate]
     acquisition: Acquisition | None
-    """The known patterns, or the likeliest; None where the readings fit no order."""
+    """The patterns, if they are known or clear."""
     problems: list[Problem]
 
     def summary(self) -> dict[str, Any]:
@@ -39,7 +49,8 @@ class Inspection:
             "measurements": len(capture.values),
             "usable": int(capture.present.sum()),
             "patterns": acquisition and acquisition.order,
-            "size": acquisition and acquisition.side,
+            "size": acquisition and _size(acquisition.size),
+            "guessed": self.file.guessed.options() or None,
             "snr_db": snr,
             "snr_from": source,
             "drift": capture.drift,
@@ -47,7 +58,7 @@ class Inspection:
             "candidates": [
                 {
                     "patterns": c.acquisition.order,
-                    "size": c.acquisition.side,
+                    "size": _size(c.acquisition.size),
                     "evidence": c.evidence,
                 }
                 for c in self.candidates
@@ -59,18 +70,22 @@ class Inspection:
 
     def profile(self) -> Profile:
         """The given profile with what was found filled in, for this bench's later files."""
-        found: dict[str, Any] = {"layout": self.capture.layout}
-        if self.acquisition is not None and self.acquisition.order in FIXED_ORDERS:
-            found |= {"patterns": self.acquisition.order, "size": self.acquisition.side}
+        guessed = self.file.guessed.stated()
+        found = {name: guessed[name] for name in _ABOUT_THE_BENCH if name in guessed}
+        if "patterns" in self.file.detected and self.file.layout != "grid":
+            del found["patterns"]  # Later files have their own beside them.
         return replace(self.file.profile, **found)
 
-    def save_picture(self, path: PathLike) -> None:
-        """The trace, and the back-projection under each candidate order."""
+    def save_picture(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """The trace, and the back-projection under each candidate."""
+        patterns = self.file.profile.patterns
+        inputs = [self.file.path, patterns and file_and_variable(patterns)[0]]
+        outputs = Outputs(overwrite, inputs)
         capture = self.capture
         shown = [candidate.acquisition for candidate in self.candidates]
         if capture.acquisition is not None and capture.acquisition not in shown:
             shown.insert(0, capture.acquisition)
-        with figure(Path(path), 11, 5.2 if shown else 3) as drawn:
+        with figure(Path(path), 11, 5.2 if shown else 3, outputs, "inspection") as drawn:
             grid = drawn.add_gridspec(1 + bool(shown), max(1, len(shown)))
             axes = drawn.add_subplot(grid[0, :])
             axes.plot(capture.readings, linewidth=0.5)
@@ -83,32 +98,37 @@ class Inspection:
             axes.set_title(f"{self.file.path.name}: {capture.layout}", parse_math=False)
             for column, acquisition in enumerate(shown):
                 axes = drawn.add_subplot(grid[1, column])
-                show(
-                    axes,
-                    reconstruct(
-                        upright(replace(capture, acquisition=acquisition), self.file.profile)
-                    ),
-                )
-                likeliest = " (likeliest)" * (
-                    acquisition == self.acquisition and not capture.acquisition
-                )
-                axes.set_title(f"{acquisition.order}, {acquisition.side}{likeliest}", fontsize=10)
+                tried = replace(capture, acquisition=acquisition)
+                show(axes, reconstruct(upright(tried, self.file.profile)))
+                title = f"{acquisition.order}, {size_text(acquisition.size)}"
+                if acquisition == self.acquisition and self.file.known is None:
+                    title += " (guessed)"
+                axes.set_title(title, fontsize=10)
+
+
+def _size(size: Size) -> int | str:
+    return size[0] if size[0] == size[1] else size_text(size)
 
 
 def inspect_capture(path: PathLike, profile: Profile | None = None, index: int = 0) -> Inspection:
-    file = open_captures(path, profile)
+    """What one capture of a file holds: `inspect_capture("run.csv").summary()["snr_db"]`."""
+    file = replace(open_captures(path, profile), chooses_patterns=True)
     capture = file.at(index)
+    problems = [problem for problem in capture.problems if problem.kind != "guess"]
+    acquisition = capture.acquisition if file.choice.question is None else None
     with naming(path):
-        size = file.profile.size
-        candidates = (
-            [] if capture.layout == "grid" else rank_orders(capture, sides=[size] if size else None)
-        )
-        acquisition = capture.acquisition or (candidates[0].acquisition if candidates else None)
-        problems = list(capture.problems)
-        if acquisition and (problem := check_order(capture, acquisition, file.knows_patterns)):
-            problems.append(problem)
-            acquisition = capture.acquisition if problem.kind == "noise" else acquisition
-    return Inspection(file, capture, candidates, acquisition, problems)
+        candidates = file.choice.candidates
+        if acquisition is not None:
+            if not candidates and file.layout != "grid" and acquisition.rows is not None:
+                candidates = rank([capture], WITH_ALL_ON, file.profile.shape, THOROUGH)
+            if problem := check_order(capture, acquisition, file.knows_patterns):
+                problems.append(problem)
+        snr, source = estimate_snr(capture)
+    if snr is not None and snr < _LOW_SNR and (source == _FROM_SUMS or not problems):
+        bound = "is" if source == _FROM_SUMS else "may be"
+        message = f"The SNR {bound} only {snr:.0f} dB. Use more light, or hold each frame longer."
+        problems.append(Problem("snr", message))
+    return Inspection(file, capture, candidates[:_SHOWN], acquisition, problems)
 
 
 def estimate_snr(capture: Capture) -> tuple[float | None, str | None]:
@@ -117,11 +137,12 @@ def estimate_snr(capture: Capture) -> tuple[float | None, str | None]:
     Pair sums hold noise alone. Without them, the weakest readings only bound the noise.
     """
     ac = capture.values[1:][capture.present[1:]]
-    if len(ac) < 16 or not ac.std() > 0:
+    if len(ac) < _FEWEST_FOR_SNR or not ac.std() > 0:
         return None, None
-    noise, source = capture.noise, "pair sums"
+    noise, source = capture.noise, _FROM_SUMS
     if not noise or noise < 1e-5 * ac.std():
-        noise, source = spread(ac[-max(16, len(ac) // 4) :]), "last readings (a lower bound)"
+        parts = np.array_split(ac, min(4, len(ac) // _FEWEST_FOR_SNR))
+        noise, source = min(map(spread, parts)), "weakest readings (a lower bound)"
     if not noise > 1e-9 * ac.std():
         return None, None
     return float(10 * np.log10(max((ac.std() / noise) ** 2 - 1, 1e-3))), source

@@ -5,26 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from spilift.captures.capture import Capture
-from spilift.captures.patterns import resolve_patterns
 from spilift.captures.profile import Profile
 from spilift.errors import SpiliftError
-from spilift.optics import FIXED_ORDERS, Acquisition
+from spilift.optics import Acquisition
 from spilift.optics.patterns import Hadamard
-from spilift.optics.patterns.base import oriented as oriented
 from spilift.optics.patterns.base import oriented_size
-from spilift.optics.sizes import LARGEST
+from spilift.optics.sizes import LARGEST, Size
 
 
 def identify(capture: Capture, expected: Acquisition, profile: Profile) -> Acquisition:
-    """The capture's patterns: those that it carries or is said to hold, or else the model's."""
-    count = len(capture.values)
+    """The capture's patterns: those that it has, or else the model's. A question is raised."""
+    for problem in capture.problems:
+        if problem.kind == "order" or (problem.fatal and capture.acquisition is None):
+            raise SpiliftError(problem.message)
     if capture.acquisition is not None:
         return capture.acquisition
-    if expected.order in FIXED_ORDERS:
-        expected = resolve_patterns(expected.order, profile.size or expected.side)
-    if count > expected.measurements:
+    count = len(capture.values)
+    if count > expected.measurements or profile.shape not in (None, expected.size):
         raise SpiliftError(
-            f"It holds {count} measurements, more than the {expected}. Say what they are with "
+            f"It holds {count} measurements, which are not the {expected}. Say what they are with "
             "--patterns and --size."
         )
     return expected.first(count)
@@ -65,18 +64,22 @@ def _positions(held: Acquisition, wanted: Acquisition) -> np.ndarray:
     if held.rows is not None and wanted.rows is not None:
         held_keys, wanted_keys = _sequency_keys(held).tolist(), _sequency_keys(wanted).tolist()
     else:
-        held_keys, wanted_keys = (
-            _pixel_keys(one, min(held.side, wanted.side)) for one in (held, wanted)
-        )
+        size = min(held.size[0], wanted.size[0]), min(held.size[1], wanted.size[1])
+        held_keys, wanted_keys = _pixel_keys(held, size), _pixel_keys(wanted, size)
     position = {key: index for index, key in enumerate(held_keys)}
     return np.array([position.get(key, -1) for key in wanted_keys])
 
 
-def _pixel_keys(acquisition: Acquisition, side: int) -> list[bytes]:
-    """Patterns at a common size. One with finer detail keeps sums that match no ±1 pattern."""
-    patterns = (acquisition.take(slice(i, i + 1)) for i in range(acquisition.measurements))
+def _pixel_keys(acquisition: Acquisition, size: Size) -> list[bytes]:
+    """Patterns at a common size. One with finer detail keeps means that match no other pattern."""
+    down, along = (
+        np.arange(side) * cells // side == np.arange(cells)[:, None]
+        for side, cells in zip(acquisition.size, size, strict=True)
+    )
+    means = [cells / cells.sum(axis=1, keepdims=True) for cells in (down, along)]
+    patterns = (acquisition.patterns.take(slice(i, i + 1)) for i in range(acquisition.measurements))
     # Adding zero turns -0.0 into 0.0, whose bytes differ.
-    return [(pattern.coarse(side) + 0.0).tobytes() for pattern in patterns]
+    return [(pattern.project(*means).round(4) + 0.0).tobytes() for pattern in patterns]
 
 
 def match(capture: Capture, wanted: Acquisition) -> tuple[np.ndarray, np.ndarray]:

@@ -1,31 +1,32 @@
-"""Opening a capture file: format, signal, frames, measurements and patterns, in that order."""
+"""Opening a capture file: detect what its profile leaves open, then decode each capture."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from spilift.captures.capture import Capture, Problem
-from spilift.captures.formats import read_contents
+from spilift.captures.decode.grids import from_grid
+from spilift.captures.detect.choice import Choice, choose_patterns, choose_size
+from spilift.captures.detect.proposal import CAPTURES_SEEN, propose
+from spilift.captures.formats import Contents, read_contents
 from spilift.captures.formats.contents import RECORDING_KEY
-from spilift.captures.measurements import to_measurements
+from spilift.captures.measurements import as_shown, to_measurements
+from spilift.captures.migrations import NewerFormat, current_capture
 from spilift.captures.patterns import resolve_patterns
-from spilift.captures.profile import Profile
-from spilift.captures.selection import select_signal
-from spilift.captures.traces import cut_trace
-from spilift.captures.writing import CAPTURE_VERSION, Recording
+from spilift.captures.profile import Profile, refuse_unused
+from spilift.captures.writing import Recording
 from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.files import PathLike
-from spilift.optics import FIXED_ORDERS, Acquisition
-from spilift.optics.acquisition import SIDES
-from spilift.optics.hadamard import rows_of
+from spilift.optics import FAMILIES, Acquisition
+from spilift.optics.sizes import size_text
 
-MAX_CAPTURES = 1_000_000
-MAX_FRAMES = 2 * SIDES[-1] ** 2
-_DEFAULT_SIDE = 128
+_ABOUT_A_LAB_FILE = ("column", "along", "synch", "edges", "period", "settle", "levels")
 
 
 @contextmanager
@@ -40,15 +41,22 @@ def naming(source: object) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class CaptureFile:
-    """The captures in one file. Each is worked out when asked for, and can fail alone."""
+    """The captures in one file. Each is decoded when asked for, and can fail alone."""
 
     path: Path
     profile: Profile
+    """What the user stated, over what a recording stores."""
     runs: list[np.ndarray]
-    layout: str | None
+    layout: str
     carried: Acquisition | None
-    samples_per_frame: float | None
     expected: Acquisition | None
+    samples_per_frame: float | None = None
+    known: Acquisition | None = None
+    """The patterns that are carried, stated or saved beside the readings."""
+    detected: dict[str, Any] = field(default_factory=dict)
+    """The fields of the profile that the file's shape and readings told."""
+    chooses_patterns: bool = False
+    """Whether patterns that are not known are guessed, or asked for."""
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -59,155 +67,176 @@ class CaptureFile:
     @property
     def knows_patterns(self) -> bool:
         """Whether the file itself, and not a user's word, says what its patterns are."""
-        return self.carried is not None or self.layout == "grid"
+        return self.carried is not None or self.layout == "grid" or "patterns" in self.detected
 
     def label(self, index: int) -> str:
         return f"{self.path}" if len(self) == 1 else f"{self.path}, capture {index}"
 
+    @cached_property
+    def choice(self) -> Choice:
+        """The patterns of the file's captures, as told from its first few."""
+        name = self.profile.patterns
+        lacks_size = name in FAMILIES and self.profile.size is None and self.carried is None
+        if self.layout == "grid" or (self.known is not None and not lacks_size):
+            return Choice(self.known)
+        if name is None and not self.chooses_patterns:
+            return Choice(None)
+        with naming(self.path):
+            if not (captures := self._first_sound_captures()):
+                return Choice(self.known or self.expected)
+            if name is not None:
+                return choose_size(captures, name, self.expected)
+            return choose_patterns(captures, self.expected, self.profile.shape)
+
+    @cached_property
+    def guessed(self) -> Profile:
+        """The options that were guessed. Stating them gives the same captures, without a guess."""
+        found, chosen = dict(self.detected), self.choice.acquisition
+        if chosen is not None and self.choice.question is None and chosen.order in FAMILIES:
+            if self.known is None:
+                found["patterns"] = chosen.order
+            is_named = self.profile.patterns in (None, *FAMILIES)
+            if is_named and self.profile.size is None and not self.knows_patterns:
+                found["size"] = size_text(chosen.size)
+        return Profile(**found)
+
     def at(self, index: int) -> Capture:
         if not 0 <= index < len(self):
             raise SpiliftError(f"{self.path} holds {len(self)} captures, from 0; not {index}.")
-        readings = self.runs[index]
+        shown, notes = self.choice.acquisition, self._notes
         with naming(self.label(index)):
-            if self.layout == "grid":
-                return _from_grid(np.asarray(readings, np.float64))
-            if len(readings) > MAX_FRAMES:
-                raise SpiliftError(
-                    f"{len(readings):,} readings are more than one capture can hold. Give --period "
-                    "or --synch for an oversampled trace, or --frames for captures in a row."
-                )
-            capture = to_measurements(readings, self.layout, self.profile, self._hint())
-            return replace(capture, acquisition=self._acquisition(len(capture.values)))
+            capture = self._decode(index, self.known)
+            if shown is not None:
+                capture = replace(capture, acquisition=self._first_of(shown, capture))
+        return replace(capture, problems=capture.problems + notes)
 
-    def _hint(self) -> Acquisition | None:
-        name, size = self.profile.patterns, self.profile.size
-        if self.carried is not None:
-            return self.carried
-        return self.expected if name is None else resolve_patterns(name, size or self._usual_side)
+    def _decode(self, index: int, patterns: Acquisition | None) -> Capture:
+        if self.layout == "grid":
+            whole = replace(self.profile, **self.detected)
+            return from_grid(self.runs[index], whole.patterns or "sequency", whole.levels or 0)
+        capture = to_measurements(self.runs[index], self.layout, self.profile, patterns)
+        if self.carried is None:
+            return capture
+        # Phase steps give whole frequencies, of which the last may be wanted only in part.
+        count = self.carried.measurements
+        return replace(capture, values=capture.values[:count], present=capture.present[:count])
 
-    @property
-    def _usual_side(self) -> int:
-        return self.expected.side if self.expected else _DEFAULT_SIDE
+    def _first_sound_captures(self) -> list[Capture]:
+        captures: list[Capture] = []
+        for index in range(min(len(self), 4 * CAPTURES_SEEN)):
+            try:
+                capture = self._decode(index, self.known)
+            except SpiliftError:
+                continue  # It fails again, under its own number, when it is asked for.
+            is_sound = not any(problem.fatal for problem in capture.problems)
+            if is_sound and (not captures or len(capture.values) == len(captures[0].values)):
+                captures.append(capture)
+            if len(captures) == CAPTURES_SEEN:
+                break
+        return captures
 
-    def _acquisition(self, count: int) -> Acquisition | None:
-        known, name, size = self.carried, self.profile.patterns, self.profile.size
-        if name is not None:
-            whole_basis = next((side for side in SIDES if side**2 == count), None)
-            # 1,024 readings are as often a prefix at a larger size as the whole 32x32 basis.
-            implied = whole_basis if name in FIXED_ORDERS and count > 1024 else None
-            side = size or (known and known.side) or implied or self._usual_side
-            stated = resolve_patterns(name, side)
-            if known is not None and known != stated.take(slice(known.measurements)):
-                raise SpiliftError(f"It says that it holds {known}, not {name}. Drop --patterns.")
-            known = known or stated
-        if known is not None and count > known.measurements:
+    def _first_of(self, shown: Acquisition, capture: Capture) -> Acquisition | None:
+        count = len(capture.values)
+        if count > shown.measurements:
+            if self.known is None:
+                return None
             raise SpiliftError(
-                f"It holds {count} measurements, more than the {known}. Check --size and --layout."
+                f"It holds {count} measurements, more than the {shown}. Check --size and "
+                "--layout, or give --frames for captures in a row."
             )
-        return known and known.first(count)
+        if self.choice.question is not None:
+            return shown.first(count)
+        return as_shown(shown.first(count), self.layout)
+
+    @cached_property
+    def _notes(self) -> tuple[Problem, ...]:
+        guesses = [self.guessed.options()] if self.guessed.stated() else []
+        if self.choice.is_own and self.guessed.patterns is None and self.choice.question is None:
+            guesses.append("the model's own patterns")
+        notes = [self.choice.question] if self.choice.question else []
+        if guesses:
+            notes.append(Problem("guess", f"Guessed: {', and '.join(guesses)}."))
+        return tuple(notes)
 
 
 def open_captures(
     path: PathLike, profile: Profile | None = None, expected: Acquisition | None = None
 ) -> CaptureFile:
-    """`expected`, a model's acquisition, helps to part captures that follow one another."""
+    """All the captures in a file, as in `for capture in open_captures("run.csv"): ...`.
+
+    With `expected`, a model's acquisition, patterns that are neither carried nor stated are chosen
+    too. Each capture's `problems` then end with what was guessed, or with a question.
+    """
     path, profile = Path(path), profile or Profile()
     with naming(path):
+        if profile.dtype is None:
+            refuse_unused(profile, ("channels",), "it is for raw binary, which needs --dtype")
         contents = read_contents(path, profile.decimal, profile.dtype, profile.channels)
-        carried, recording = _carried(contents.record)
-        layout: str | None = profile.layout
-        oversampling = None
-        if carried is not None:
-            readings = contents.arrays.get("readings", np.empty(0))
-            length, layout = carried.measurements, "exact"
-            if recording is not None:
-                length, layout = recording.frames, recording.layout
-                profile = replace(replace(recording.profile, patterns=None), **profile.stated())
-            if not readings.size or readings.size % length:
-                raise SpiliftError(
-                    f"It should hold {carried}, but is cut or edited. Save it again."
-                )
-            runs = list(readings.reshape(-1, length))
-        elif (signal := select_signal(contents, profile)).layout == "grid":
-            runs, layout = [signal.rows], "grid"
-        else:
-            _check_capture_count(len(signal.rows))
-            layout, runs = layout or signal.layout, list(signal.rows)
-            stated = profile.period is not None or signal.synch is not None
-            # Rows of one table are alike, so the first tells whether they are traces.
-            cuts = (cut_trace(row, signal.synch, profile) for row in signal.rows)
-            first = next(cuts)
-            if stated or len(first[0]) < len(runs[0]):
-                runs = first + [run for cut in cuts for run in cut]
-                oversampling = signal.rows.size / max(1, sum(map(len, runs)))
-            if len(runs) == 1 or profile.frames:
-                runs = [part for run in runs for part in _repeats(run, profile.frames, expected)]
-        return CaptureFile(path, profile, runs, layout, carried, oversampling, expected)
+        if contents.record is not None:
+            return _open_own(path, contents, profile, expected)
+        found = propose(path, contents, profile, expected)
+    return CaptureFile(
+        path,
+        profile,
+        found.runs,
+        profile.layout or found.guessed["layout"],
+        carried=None,
+        expected=expected,
+        samples_per_frame=found.samples_per_frame,
+        known=found.known,
+        detected=found.guessed,
+        chooses_patterns=expected is not None,
+    )
 
 
 def read_capture(path: PathLike, profile: Profile | None = None, index: int = 0) -> Capture:
-    """One capture of a file; by default its first."""
+    """One capture of a file, by default its first: `read_capture("run.csv").values` is (M,)."""
     return open_captures(path, profile).at(index)
 
 
-def _check_capture_count(count: int) -> None:
-    if count > MAX_CAPTURES:
-        raise SpiliftError(f"It holds more than the limit of {MAX_CAPTURES:,} captures. Split it.")
+def _open_own(
+    path: Path, contents: Contents, given: Profile, expected: Acquisition | None
+) -> CaptureFile:
+    """A file from `save_capture` or a recording, which says all about itself."""
+    carried, recording = _record_of(contents)
+    length, layout, stored = carried.measurements, "exact", Profile()
+    if recording is not None:
+        length, layout = recording.frames, recording.layout
+        stored = replace(recording.profile, patterns=None, size=None)
+    readings = contents.arrays.get("readings", np.empty(0))
+    if not readings.size or readings.size % length:
+        raise SpiliftError(f"It should hold {carried}, but is cut or edited. Save it again.")
+
+    # A bench's own profile may be given again for its recordings.
+    holds = stored.stated() | {"frames": length, "layout": layout, "variable": "readings"}
+    if layout == "exact":
+        holds["layout"] = "differences"
+    news = Profile(**{k: v for k, v in given.stated().items() if holds.get(k) != v})
+    unused = (*_ABOUT_A_LAB_FILE, "variable", "frames", "layout")
+    if layout == "exact" and given.dark:
+        unused += ("dark",)
+    refuse_unused(news, unused, "spilift wrote this file, and it says how it is laid out")
+    if given.shape not in (None, carried.size):
+        raise SpiliftError(f"It says that it holds {carried}. Drop --patterns and --size.")
+    if given.patterns is not None:
+        stated = resolve_patterns(given.patterns, carried.size)
+        if carried != stated.take(slice(carried.measurements)):
+            raise SpiliftError(
+                f"It says that it holds {carried}, not {given.patterns}. Drop --patterns."
+            )
+    runs = list(readings.reshape(-1, length))
+    return CaptureFile(
+        path, stored.overridden_by(given), runs, layout, carried, expected, known=carried
+    )
 
 
-def _carried(record: str | None) -> tuple[Acquisition | None, Recording | None]:
-    if record is None:
-        return None, None
+def _record_of(contents: Contents) -> tuple[Acquisition, Recording | None]:
     try:
-        stored = json.loads(record)
-        if stored["format_version"] <= CAPTURE_VERSION:
-            raw = stored.get(RECORDING_KEY)
-            recording = raw and Recording(**raw | {"profile": Profile(**raw["profile"])})
-            return Acquisition.from_record(stored["acquisition"]), recording
+        stored = current_capture(json.loads(contents.record or ""))
+        raw = stored.get(RECORDING_KEY)
+        recording = raw and Recording(**raw | {"profile": Profile(**raw["profile"])})
+        return Acquisition.from_record(stored["acquisition"]), recording
+    except NewerFormat:
+        raise
     except DAMAGED_RECORD as error:
         raise SpiliftError("The record of its patterns is damaged. Save it again.") from error
-    raise SpiliftError("It was written by a newer spilift. Upgrade to read it.")
-
-
-def _repeats(run: np.ndarray, frames: int | None, expected: Acquisition | None) -> list[np.ndarray]:
-    """Part captures in a row: at a given length, or where the all-on frame recurs."""
-    lengths = [2 * expected.measurements, expected.measurements] if expected else []
-    if len(run) > MAX_FRAMES:
-        lengths += [2**power for power in range(5, 20)]
-
-    def recurs(length: int) -> bool:
-        if len(run) <= length or len(run) % length:
-            return False
-        parts = run[: 64 * length].reshape(-1, length).astype(np.float64)
-        heights = parts - np.median(parts, axis=1, keepdims=True)
-        tallest = np.abs(heights).max(axis=1)
-        return bool(np.all(heights[:, 0] > 0.8 * tallest) and tallest.min() > 0.25 * tallest[0])
-
-    frames = frames or next(filter(recurs, sorted(lengths)), len(run) or 1)
-    _check_capture_count(len(run) // frames)
-    return [run[start : start + frames] for start in range(0, len(run), frames)] or [run]
-
-
-def _from_grid(grid: np.ndarray) -> Capture:
-    """Coefficients by 2-D sequency, with zeros where nothing was measured."""
-    if not np.isfinite(grid).all():
-        raise SpiliftError(
-            "The grid holds NaN or infinite values. Put 0 where nothing was measured."
-        )
-    measured = grid != 0
-    enclosed = np.logical_or.accumulate(np.logical_or.accumulate(measured[::-1, ::-1]), axis=1)
-    # A few zeros amid the measured block are true readings; many are a random sampling.
-    if measured.sum() > 0.9 * enclosed.sum():
-        measured = enclosed[::-1, ::-1]
-    if measured.sum() < 2:
-        raise SpiliftError("The grid is empty. Check the recording.")
-    ky, kx = np.nonzero(measured)
-    outwards = np.argsort(ky**2 + kx**2, kind="stable")
-    ky, kx = ky[outwards], kx[outwards]
-    values, problems = grid[ky, kx], list[Problem]()
-    if -grid[0, 0] >= np.abs(values).max():
-        values = -values
-        problems.append(Problem("swapped", "The grid is negated. The sign was corrected."))
-    acquisition = Acquisition.from_rows(rows_of(ky, kx, len(grid)), len(grid), "grid")
-    present = np.ones(len(values), bool)
-    return Capture(values, present, "grid", values, acquisition, problems=tuple(problems))

@@ -6,6 +6,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from spilift.captures.capture import LARGEST_READING
+
 _MAD_TO_SIGMA = 1.4826
 
 
@@ -68,3 +70,12 @@ def fit_curve(design: np.ndarray, values: np.ndarray) -> np.ndarray:
         weights = 1 / (error + 0.3 * np.median(error) + 1e-12 * np.abs(values).max() + 1e-300)
         weights /= weights.max()
     return coefficients
+
+
+def filled(readings: np.ndarray) -> np.ndarray:
+    """Float readings with the median in place of any that cannot be used."""
+    readings = np.asarray(readings, np.float64)
+    usable = np.abs(readings) < LARGEST_READING
+    values = np.where(usable, readings, median(readings[usable]) if usable.any() else 0)
+    values[np.abs(values) < 1 / LARGEST_READING] = 0
+    return values

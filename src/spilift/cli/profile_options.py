@@ -10,26 +10,30 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 _OPTIONS: dict[str, tuple[Any, str]] = {
-    "patterns": (str, "The capture's order: a name, or a file of row indices or patterns."),
-    "size": (int, "Pixels along a side of the capture's patterns."),
+    "patterns": (str, "A family or order, such as zigzag or fourier; or FILE, or FILE:VARIABLE."),
+    "size": (str, "Pixels of the capture's patterns: 64, or rows x columns as 96x128."),
     "variable": (str, "The variable, dataset or channel with the readings."),
     "column": (str, "The column with the readings: a name, a number from 1, or all."),
+    "along": (Literal["rows", "columns"], "How the captures lie in a table."),
     "decimal": (Literal["point", "comma"], "The decimal mark of a text file."),
     "dtype": (str, "The number type of raw binary, such as float64 or '>i2'."),
     "channels": (int, "Interleaved channels in raw binary."),
     "synch": (str, "The column or variable whose edges mark the frames."),
+    "edges": (Literal["rising", "falling", "both"], "The synch's edges that start a frame."),
     "period": (float, "Samples a frame, for a trace without synch."),
     "settle": (float, "The share of each frame to leave out; 0.4 by default."),
     "frames": (int, "Readings a capture, where captures follow one another."),
     "layout": (
-        Literal["differences", "interleaved", "blocks", "positive", "grid"],
+        Literal["differences", "interleaved", "blocks", "positive", "three-step", "four-step", "grid"],
         "How the readings are laid out.",
     ),
+    "levels": (int, "The depth of a Haar pyramid."),
     "dark": (float, "The reading with no light."),
     "correct_drift": (bool, "Correct lamp drift; on by default."),
     "transpose": (bool, "Swap the scene's rows and columns."),
-    "flip": (Literal["horizontal", "vertical"], "Then mirror it."),
+    "flip": (Literal["horizontal", "vertical", "none"], "Then mirror it."),
     "turn": (int, "Then turn it counter-clockwise by 90, 180 or 270 degrees."),
+    "pixel_size": (float, "The width of one of the capture's pixels in the scene, in mm."),
 }
 
 
