@@ -226,6 +226,8 @@ def test_a_vector_beside_structs_is_not_taken_for_them(tmp_path, write):
 def test_complex_numbers_do_not_vanish(tmp_path, write):
     write(path := tmp_path / "c.npz", z=VALUES * 1j, dark=VALUES)
     assert list(read_contents(path).unread.values()) == ["complex"]
+    with pytest.raises(SpiliftError, match=r"--variable.*z \(complex\)"):
+        read_capture(path)
     write(path, z=VALUES * 1j)
     with pytest.raises(SpiliftError, match=r"z \(complex\)"):
         read_capture(path)
@@ -266,6 +268,7 @@ def test_the_fields_of_records_are_variables(tmp_path):
 def test_a_tdms_channel_goes_by_its_own_name(tmp_path, wanted):
     tdms(path := tmp_path / "c.tdms", **{"Dev1/ai0": VALUES, "Dev1/ai1": MANY[1]})
     assert matching_names(read_contents(path).arrays, wanted) == ["run/Dev1/ai0"]
+    np.testing.assert_array_equal(read_capture(path, Profile(variable=wanted)).values, VALUES)
 
 
 def wav(path, samples, width=2):
@@ -327,7 +330,7 @@ def test_sheets_are_variables_with_their_own_headers(tmp_path):
     xlsx(path := tmp_path / "c.xlsx", **sheets)
     with pytest.raises(SpiliftError, match="--variable"):
         read_capture(path)
-    np.testing.assert_allclose(read_capture(path, Profile(variable="b")).values, VALUES)
+    np.testing.assert_allclose(read_capture(path, Profile(variable="b", column="b")).values, VALUES)
     assert read_contents(path).names_of("b") == ("n", "b")
 
 
