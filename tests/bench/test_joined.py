@@ -1,5 +1,6 @@
 """Benches from parts that behave as cheap hardware does."""
 
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,9 +8,10 @@ import pytest
 from scipy.signal import bilinear, lfilter
 from support import scene
 
-from spilift import Acquisition, Profile, SpiliftError, open_bench
+from spilift import Acquisition, Profile, SpiliftError, open_bench, read_capture
 from spilift.bench import Detector, Dmd, Modulator, SpoiltCapture
 from spilift.bench.joined import JoinedBench
+from spilift.bench.recording import Recorder
 from spilift.bench.sound import SoundDetector
 
 SIDE, ROOM = 16, 0.3
@@ -87,6 +89,32 @@ def test_markers_find_the_frames_whatever_the_delay_clock_and_polarity(seed):
     photodiode = Photodiode(projector, rate, rng.uniform(0.98, 1.02), gain, rng.uniform(0, 0.05))
     levels = levels_of(projector, photodiode, patterns)
     np.testing.assert_allclose(levels / abs(gain), projector.truth(patterns), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("family", "encoding"),
+    [
+        ("fourier", "three-step"),
+        ("fourier", "four-step"),
+        ("cosine", "pairs"),
+        ("zigzag", "single"),
+        ("raster", "single"),
+    ],
+)
+def test_every_encoding_gives_its_readings_and_so_does_its_recording(family, encoding, tmp_path):
+    patterns, projector = Acquisition.named(family, SIDE, 120).shown_as(encoding), Projector()
+    projector.dmd = Dmd(8 * SIDE, 8 * SIDE)
+    projector.upload = lambda frames: Projector.upload(
+        projector, (frame.reshape(SIDE, 8, SIDE, 8).mean(axis=(1, 3)) for frame in frames)
+    )
+    with JoinedBench(projector, Photodiode(projector, gain=-1)) as bench:
+        bench.load(patterns)
+        shot = bench.capture()
+    values = shot.corrected(bench.profile).values
+    np.testing.assert_allclose(values, patterns.matrix() @ projector.scene.ravel(), atol=0.005)
+    with closing(Recorder(tmp_path / "recording.csv")) as recorder:
+        recorder.write(shot, bench.profile)
+    np.testing.assert_allclose(read_capture(tmp_path / "recording.csv").values, values)
 
 
 def test_the_delay_is_measured_and_shortens_later_recordings_until_one_fails():

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from spilift.captures import Capture, Profile
+from spilift.captures import Capture, Profile, layout_of
 from spilift.captures.measurements import to_measurements
 from spilift.captures.traces import cut_at_rising_edges
 from spilift.errors import SpiliftError
@@ -41,7 +41,7 @@ class Shot:
         """From the levels of all the frames that `Frames` gives for this acquisition."""
         if 0 < (peak := np.abs(levels).max()) < np.inf:
             levels = levels.round(_DIGITS - 1 - int(np.floor(np.log10(peak))))
-        return cls(levels, acquisition, saturated=saturated)
+        return cls(levels, acquisition, layout_of(acquisition), saturated)
 
     def corrected(self, profile: Profile) -> Capture:
         with np.errstate(all="ignore"):

@@ -57,7 +57,7 @@ class JoinedBench(Bench):
         # The frames are turned in advance, which works for any patterns.
         given = profile or Profile()
         self._orientation = given.orientation
-        self.profile = replace(given, transpose=False, flip=None, turn=0)
+        self.profile = replace(given, transpose=None, flip=None, turn=None)
         self._held = ExitStack()
         self._held.callback(detector.close)
         self._held.callback(modulator.close)
