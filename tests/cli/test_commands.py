@@ -75,8 +75,8 @@ def test_inspect_saves_a_profile_that_predict_and_reconstruct_use(run):
     assert picture("p.png").shape[1] > 1000
     assert "light fell by 20%" in run("inspect $_$.txt")
 
-    assert "--patterns zigzag --size 64" in run("predict --out m", RADIAL, "$_$.txt", status=2)
-    assert not Path("m").exists()
+    (guessed,) = run("predict --out m --json", RADIAL, "$_$.txt")
+    assert "--patterns zigzag --size 64" in guessed["notes"][-1]
     run("predict --profile b.toml --out m", RADIAL, "$_$.txt")
     assert iou(picture("m/$_$.png"), digit() > 0.1) > 0.75
     for method in ("backprojection", "admm"):
@@ -143,7 +143,7 @@ def test_own_folders_win_over_the_names_that_they_share(run):
 def test_bad_captures_among_many_keep_their_places(run, shapes):
     readings = shapes.acquisition.measure(np.stack([disc(seed, 128)[0] for seed in range(70)]))
     expected = shapes.predict(readings)
-    readings[[0, 33, 69], 5] = np.nan
+    readings[[0, 33, 69]] = np.nan
     spilift.save_capture("c.npy", readings, shapes.acquisition)
     records = run("predict shapes c.npy --json", status=2)
     assert [index for index, record in enumerate(records) if record["error"]] == [0, 33, 69]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import DIGIT_FILES, RELEASED, disc, write_folder
+from support import DIGIT_FILES, RELEASED, disc, frame_levels, scene, write_folder
 
 import spilift
 from spilift import Acquisition
@@ -43,6 +43,8 @@ def capture(run, shapes):
         ("predict shapes c.npy --objects", "masks/objects.csv"),
         ("reconstruct c.npy --out x.png --method backprojection", "x.png"),
         ("simulate shapes s.png --out x.csv", "x.csv"),
+        ("inspect c.npy --picture x.png", "x.png"),
+        ("inspect c.npy --save-profile x.toml", "x.toml"),
         (f"patterns shapes --out x.npy {SMALL}", "x.npy"),
         (f"patterns shapes --out x.bin {SMALL}", "x.bin.manifest.json"),
         (f"patterns shapes --out frames {SMALL}", "frames/0003.png"),
@@ -65,6 +67,8 @@ def test_a_users_file_needs_overwrite_and_own_output_does_not(run, capture, line
     "line",
     [
         "reconstruct c.npy --out c.npy",
+        "inspect c.npy --save-profile c.npy",
+        "inspect c.npy --profile b.toml --picture b.toml",
         "reconstruct c.npy --profile b.toml --out b.toml",
         "simulate shapes s.png --patterns rows.txt --out ./rows.txt",
         "patterns --patterns p.npy --out p.npy",
@@ -143,6 +147,20 @@ def test_masks_from_before_the_seal_need_overwrite_once(run, capture):
     assert names() == ["c_0.png", "c_1.png"]
 
 
+def test_saving_a_profile_keeps_its_other_keys_and_its_comments(run):
+    np.savetxt("c.txt", frame_levels(Acquisition.named("natural", 32), scene(0, 32)))
+    mine = ["# Bench 2, µW", "flip = 'vertical'  # the mirror", "transpose = true", "dark = 0.1"]
+    Path("b.toml").write_text("\r\n".join([*mine, '"turn" = 90']), encoding="utf-8-sig")
+    run("inspect c.txt --turn 180 --save-profile b.toml")
+    saved = Path("b.toml").read_text("utf-8")
+    assert saved.splitlines()[:5] == [*mine, '# "turn" = 90']
+    expected = {"flip": "vertical", "transpose": True, "dark": 0.1, "turn": 180}
+    expected |= {"layout": "interleaved", "patterns": "natural", "size": 32}
+    assert spilift.Profile.load("b.toml").stated() == expected
+    run("inspect c.txt --profile b.toml --save-profile b.toml")
+    assert Path("b.toml").read_text("utf-8") == saved
+
+
 def test_a_stack_holds_what_the_single_files_do(run, capture):
     capture("c.npy", *range(40), spoilt=[0, 33, 39])
     run("predict shapes c.npy --probabilities", status=2)
@@ -186,6 +204,15 @@ def test_objects_are_placed_and_tracked_within_each_file(run, shapes):
         assert min(abs(place - centre) for centre in path[int(row["index"])]) < 0.7
         assert int(row["area"]) == pytest.approx(np.pi * 12**2, rel=0.15)
         assert 0.5 < float(row["confidence"]) <= 1
+
+
+def test_physical_sizes_count_the_captures_pixels_and_not_the_masks(run):
+    patterns = Acquisition.named("zigzag", 64, 1024)
+    spilift.save_capture("c.npy", patterns.measure(discs(64, 20 + 40j, radius=10)), patterns)
+    run("predict shapes c.npy --objects --pixel-size 0.5")
+    (row,) = table()
+    measured = [float(row[name]) for name in ("x_mm", "y_mm", "width_mm", "area_mm2")]
+    np.testing.assert_allclose(measured, [10, 20, 10, 25 * np.pi], rtol=0.08)
 
 
 @pytest.mark.parametrize("name", ["=1+1.txt", "@a.txt", "-1.txt", "2024.10", "µ, b;c.txt"])

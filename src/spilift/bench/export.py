@@ -14,7 +14,7 @@ from PIL import Image
 
 from spilift.bench.frames import Dmd, Frames
 from spilift.captures import Profile
-from spilift.captures.patterns import MANIFEST_VERSION
+from spilift.captures.migrations import MANIFEST_VERSION
 from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.files import (
     BLANK_SEAL,

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from spilift.captures.formats.contents import RECORD_NAME, RECORDING_KEY
 from spilift.captures.formats.text import RECORD_PREFIX
+from spilift.captures.migrations import CAPTURE_VERSION
 from spilift.captures.profile import Profile
 from spilift.errors import SpiliftError
 from spilift.files import BLANK_SEAL, Outputs, PathLike
 from spilift.optics import Acquisition
 
-CAPTURE_VERSION = 3
 SIMULATION = "simulation"
 
 

@@ -63,12 +63,16 @@ def predict(
 
     wanted = Wanted(probabilities=probabilities, objects=objects, stack=stack)
     outputs = Outputs(overwrite, [model, *captures, *_inputs(context, profile)])
-    records, failed = [], False
+    records, failed, guesses = [], False, set()
     for outcome in segment_to_folder(
         spilift.load(model), captures, out, profile, wanted, outputs, measurements, force
     ):
         for note in outcome.notes:
-            tell(f"{outcome.capture}: {note}")
+            if not note.startswith("Guessed:"):
+                tell(f"{outcome.capture}: {note}")
+            elif (guess := f"{outcome.file}: {note}") not in guesses:
+                guesses.add(guess)
+                tell(guess)
         if outcome.error is not None:
             failed = True
             tell(f"Error: {outcome.error}")
@@ -94,18 +98,28 @@ def inspect(
         Path | None, Option("--picture", "--out", metavar="PNG", help="Draw trace and candidates.")
     ] = None,
     save_profile: Annotated[
-        Path | None, Option(metavar="TOML", help="Save the options and findings as a profile.")
+        Path | None, Option(metavar="TOML", help="Save the options and findings in a profile.")
     ] = None,
     index: Index = 0,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
     """Say what a file holds, and what is wrong with it."""
+    from spilift.captures.profile_update import check_profile_path, update_profile
+
+    # The profile is not among these, since adding findings to it is what --save-profile is for.
+    outputs = Outputs(overwrite, [capture, *pattern_files(profile.patterns)])
+    if save_profile is not None:
+        check_profile_path(save_profile, outputs)
+    if picture is not None:
+        inputs = [capture, save_profile, *_inputs(context, profile)]
+        Outputs(overwrite, inputs).check(picture, "inspection")
     inspection = spilift.inspect_capture(capture, profile, index)
     if picture is not None:
-        inspection.save_picture(picture)
+        inspection.save_picture(picture, overwrite=overwrite)
     if save_profile is not None:
-        inspection.profile().save(save_profile)
+        for line in update_profile(save_profile, inspection.profile(), outputs):
+            tell(f"{save_profile}: this line has a new value, and is now a comment: {line}")
     summary = inspection.summary()
     if not as_json:
         summary["candidates"] = {

@@ -29,6 +29,7 @@ NO_MASK = 255
 class Outcome:
     """What became of one capture in a batch: a saved mask, or an error."""
 
+    file: str
     capture: str
     mask: str | None = None
     used: int | None = None
@@ -82,9 +83,7 @@ def segment_to_folder(
         table = None
         if wanted.objects:
             table = whole_run.enter_context(
-                object_table(
-                    folder, paths, model.classes, _pixel_size(profile) is not None, outputs
-                )
+                object_table(folder, paths, model.classes, profile.pixel_size is not None, outputs)
             )
         forget_objects(folder, paths, outputs)
         names = MaskNames(folder, paths, wanted.endings, outputs)
@@ -93,7 +92,7 @@ def segment_to_folder(
             try:
                 file, claimed = _open(path, profile, model, names, wanted.stack)
             except SpiliftError as error:
-                yield Outcome(str(path), error=str(error))
+                yield Outcome(str(path), str(path), error=str(error))
                 continue
             with ExitStack() as stacks:
                 saver.begin(file, claimed, stacks)
@@ -104,10 +103,6 @@ def segment_to_folder(
 
 def _numbered(index: int, result: Result) -> tuple[int, Result]:
     return index, result
-
-
-def _pixel_size(profile: Profile) -> float | None:
-    return getattr(profile, "pixel_size", None)
 
 
 def _open(
@@ -151,9 +146,9 @@ class _Saver:
         self._pixel_mm: float | None = None
 
     def save(self, index: int, result: Result) -> Outcome:
-        label = self._file.label(index)
+        file, label = str(self._file.path), self._file.label(index)
         if isinstance(result, SpiliftError):
-            return Outcome(label, error=str(result))
+            return Outcome(file, label, error=str(result))
         layer = index if self._wanted.stack else None
         name = self._names[0 if self._wanted.stack else index]
         paths = [self._folder / (name + ending) for ending in self._wanted.endings]
@@ -162,9 +157,11 @@ class _Saver:
         if self._table is not None:
             found = find_objects(result.mask, result.prediction.probabilities)
             objects = self._tracker.update(found, index)
-            self._table.add(self._file.path, label, index, objects, self._mask_pixel_mm(index))
+            self._table.add(
+                self._file.path, label, index, objects, self._mask_pixel_mm(index, result.mask)
+            )
         return Outcome(
-            label, str(paths[0]), result.used, result.notes, result.expected_iou, layer=layer
+            file, label, str(paths[0]), result.used, result.notes, result.expected_iou, layer=layer
         )
 
     def _save(self, path: Path, ending: str, layer: int | None, array: np.ndarray) -> None:
@@ -180,13 +177,12 @@ class _Saver:
         with writing(path):
             self._stacks[ending].put(layer, array)
 
-    def _mask_pixel_mm(self, index: int) -> float | None:
+    def _mask_pixel_mm(self, index: int, mask: np.ndarray) -> float | None:
         """The profile gives the size of the capture's pixels, which may be coarser."""
-        stated = _pixel_size(self._file.profile)
+        stated = self._file.profile.pixel_size
         if stated is not None and self._pixel_mm is None:
             shown = self._file.at(index).acquisition or self._model.acquisition
-            ratio = np.prod(shown.size) / np.prod(self._model.acquisition.size)
-            self._pixel_mm = stated * float(np.sqrt(ratio))
+            self._pixel_mm = stated * max(shown.size) / max(mask.shape)
         return self._pixel_mm
 
 

@@ -51,7 +51,7 @@ def _other_patterns(
 ) -> Acquisition:
     shape = as_size(size or (model.acquisition.size if model else _DEFAULT_SIZE))
     if name not in FAMILIES:
-        stored = resolve_patterns(name, shape if shape[0] != shape[1] else shape[0])
+        stored = resolve_patterns(name, shape)
         if size is not None and stored.size != shape:
             raise SpiliftError(f"{name} holds {stored}, not {size_text(shape)}. Drop --size.")
         return stored.first(count)
