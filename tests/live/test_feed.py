@@ -216,13 +216,24 @@ def test_ones_own_model_is_shown_its_own_scenes_while_they_are_there(tmp_path):
     assert "not trained on" in bench.examples.origin
 
 
-def test_a_replayed_lab_file_is_checked_as_predict_checks_it(tmp_path, shapes):
-    np.save(tmp_path / "c.npy", frame_levels(Acquisition.named("natural", 32), digit()[::4, ::4]))
-    (guessed,) = frames_of(shapes, open_bench("replay", file=tmp_path / "c.npy"))
-    assert (guessed.result, "--patterns natural" in guessed.error) == (None, True)
-    profile = Profile(patterns="natural", size=32)
-    (told,) = frames_of(shapes, open_bench("replay", profile, file=tmp_path / "c.npy"))
-    assert iou(told.result.mask, digit() > 0.4) > 0.7
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_a_replayed_lab_file_gets_the_guesses_and_refusals_of_predict(
+    tmp_path, shapes, is_shuffled
+):
+    patterns, path = Acquisition.named("natural", 32), tmp_path / "c.npy"
+    if is_shuffled:
+        patterns = patterns.take(np.r_[0, 1 + np.random.default_rng(0).permutation(1023)])
+    np.save(path, frame_levels(patterns, digit()[::4, ::4]))
+    (frame,) = frames_of(shapes, open_bench("replay", file=path))
+    if is_shuffled:
+        with pytest.raises(SpiliftError) as refusal:
+            spilift.segment_file(shapes, path)
+        assert frame.error in str(refusal.value)
+    else:
+        (predicted,) = spilift.segment_file(shapes, path)
+        assert np.array_equal(frame.result.mask, predicted.mask)
+        assert frame.result.notes == predicted.notes
+        assert iou(predicted.mask, digit() > 0.4) > 0.7
 
 
 def test_a_dark_scene_gives_an_error_and_no_mask(shapes):

@@ -289,20 +289,20 @@ def test_sliders_are_named_and_true_for_a_screen_reader_and_with_custom_faults(s
     expect(page.locator(".backprojection")).to_be_visible()
 
 
-def test_a_replay_offers_only_what_works_and_keeps_its_last_notes(serve, visit, tmp_path, shapes):
-    file = tmp_path / "lab.npy"
-    np.save(file, frame_levels(Acquisition.named("natural", 32), digit()[::4, ::4], drift=0.3))
-    profiles = iter([None, spilift.Profile(patterns="natural", size=32)])
-    page = visit(
-        serve("shapes", bench=lambda: spilift.open_bench("replay", next(profiles), file=file))
-    )
+def test_a_replay_offers_only_what_works_and_keeps_its_last_notes(serve, visit, tmp_path):
+    patterns, file = Acquisition.named("natural", 32), tmp_path / "lab.npy"
+    shuffled = patterns.take(np.r_[0, 1 + np.random.default_rng(0).permutation(1023)])
+    np.save(file, frame_levels(shuffled, digit()[::4, ::4]))
+    page = visit(serve("shapes", bench=lambda: spilift.open_bench("replay", file=file)))
     expect(page.locator("#status")).to_contain_text("Finished")
     expect(page.locator(".reason")).to_contain_text("bench profile")
     assert "--patterns" not in page.locator("body").inner_text()
+
+    np.save(file, frame_levels(patterns, digit()[::4, ::4], drift=0.3))
     press(page, "Start again")
     expect(page.locator(".mask")).to_be_visible()
     expect(page.locator(".age")).to_have_text("The last capture")
-    expect(page.locator(".notes")).to_contain_text("Drift")
+    expect(page.locator(".notes")).to_contain_text(re.compile("Drift.*Guessed.*natural"))
     expect(page.get_by_role("button")).to_have_text(["Start again"])
     expect(page.get_by_role("slider")).to_be_disabled()
     expect(page.get_by_role("slider")).to_have_attribute("aria-valuemax", "1024")

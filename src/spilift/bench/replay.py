@@ -2,14 +2,25 @@
 
 import itertools
 import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import NonNegativeFloat
 
 from spilift.bench.interface import Bench, Shot, SpoiltCapture
-from spilift.captures import Profile, identify, open_captures
+from spilift.captures import Capture, Profile, identify, open_captures
 from spilift.errors import SpiliftError
 from spilift.optics import Acquisition
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ReadShot(Shot):
+    """Keeps what reading the file found: its guesses, and its doubts about the patterns."""
+
+    capture: Capture
+
+    def corrected(self, profile: Profile) -> Capture:
+        return self.capture
 
 
 class ReplayBench(Bench):
@@ -46,6 +57,5 @@ class ReplayBench(Bench):
             held = identify(capture, file.expected, self.profile)
         except SpiliftError as error:
             raise SpoiltCapture(str(error)) from error
-        return Shot(
-            capture.readings, held, "exact" if file.layout in ("exact", "grid") else capture.layout
-        )
+        layout = "exact" if file.layout in ("exact", "grid") else capture.layout
+        return _ReadShot(capture.readings, held, layout, capture=replace(capture, acquisition=held))

@@ -220,7 +220,9 @@ class Feed:
     def _segmenter_for(self, count: int) -> Segmenter:
         if self._segmenter is None or self._segmenter[0] != count:
             profile, certain = self.bench.profile, self.bench.knows_patterns
-            self._segmenter = count, Segmenter(self.model, profile, count, certain=certain)
+            # At the full rate nothing is cut off, since a replayed file may hold more.
+            most = None if count == self.model.acquisition.measurements else count
+            self._segmenter = count, Segmenter(self.model, profile, most, certain=certain)
         return self._segmenter[1]
 
     def close(self, timeout: float | None = None) -> None:

@@ -55,7 +55,7 @@ def frame_view(frame: Frame, bench: Bench, with_backprojection: bool) -> dict[st
             view["backprojection"] = _png(np.nan_to_num(reconstruct(turned)))
     if frame.result is None:
         return view | {"refusal": wording.refusal(frame, bench.knows_patterns)}
-    return view | {"latency": frame.latency} | _result_view(frame.result)
+    return view | {"latency": frame.latency} | _result_view(frame.result, bench.knows_patterns)
 
 
 def _capture_view(capture: Capture) -> dict[str, Any]:
@@ -67,10 +67,10 @@ def _capture_view(capture: Capture) -> dict[str, Any]:
     }
 
 
-def _result_view(result: Segmentation) -> dict[str, Any]:
+def _result_view(result: Segmentation, knows_patterns: bool) -> dict[str, Any]:
     return {
         "mask": _png(result.mask),
         "used": result.used,
-        "notes": wording.without_options(" ".join(result.notes)),
+        "notes": wording.in_page_terms(" ".join(result.notes), knows_patterns),
         "expected_iou": _number(result.expected_iou),
     }

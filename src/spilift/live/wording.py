@@ -10,8 +10,8 @@ _PURPOSES = {
     "wbc": "Finds the central white blood cell of a smear, dark on a bright ground.",
     "shapes": "Finds whatever is bright against a darker ground.",
 }
-_OPTION = re.compile(r"(?<![\w-])--[a-z]|`spilift ")
-_PROFILE_ADVICE = "State how the file was measured in a bench profile, and start again with it."
+_OPTION = re.compile(r"(?<![\w-])--([a-z][\w-]*)")
+_PROFILE_ADVICE = " Such settings go in a bench profile, which spilift live takes as --profile."
 _DARK = "Draw something, upload a picture, or press Examples."
 _NOISY = "Raise the SNR, lower the faults, or show a scene with more contrast."
 
@@ -23,23 +23,29 @@ def purpose(model: Model) -> str:
     return _PURPOSES.get(model.card.recipe["data"], usual)
 
 
-def without_options(message: str) -> str:
-    """The sentences that send nobody to the command line, which `predict`'s messages do."""
-    sentences = re.split(r"(?<=[.?])\s+", message)
-    return " ".join(sentence for sentence in sentences if not _OPTION.search(sentence))
+def in_page_terms(message: str, knows_patterns: bool) -> str:
+    """A message that was written for `predict`, whose options `live` lacks.
+
+    A lab's own file needs those settings still, and gets them from a profile. Any other bench
+    knows its patterns, so advice on them is left out.
+    """
+    if not _OPTION.search(message):
+        return message
+    if knows_patterns:
+        sentences = re.split(r"(?<=[.?])\s+", message)
+        return " ".join(sentence for sentence in sentences if not _OPTION.search(sentence))
+    return _OPTION.sub(r"“\1”", message) + _PROFILE_ADVICE
 
 
 def refusal(frame: Frame, knows_patterns: bool) -> dict[str, str]:
     """A title and an explanation, for a frame with an error."""
     assert frame.error is not None
-    cause = without_options(frame.error)
-    if frame.shot is None:
-        return {"title": "Capture lost", "text": cause or frame.error}
-    if frame.shot.scene is not None:  # On a simulated bench the page holds every remedy.
+    if frame.shot is None and knows_patterns:
+        # A device's advice is on the bench's own options, which `live` has.
+        return {"title": "Capture lost", "text": frame.error}
+    if frame.shot is not None and frame.shot.scene is not None:  # The page holds every remedy.
         if not frame.shot.scene.any():
             return {"title": "The scene is dark", "text": _DARK}
         if "noise" in frame.error:
             return {"title": "Too noisy for a mask", "text": _NOISY}
-    if cause != frame.error and not knows_patterns:
-        cause = f"{cause} {_PROFILE_ADVICE}"
-    return {"title": "No mask", "text": cause or frame.error}
+    return {"title": "No mask", "text": in_page_terms(frame.error, knows_patterns) or frame.error}
