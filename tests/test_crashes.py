@@ -8,10 +8,13 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
+from support import disc
 
 import spilift
 from spilift import SpiliftError
+from spilift.cli import main
 from spilift.training import loop
 
 TINY = {"size": 32, "measurements": 16, "width": 0.1, "batch": 2, "patterns": "radial"}
@@ -54,6 +57,26 @@ def test_a_study_survives_a_crash_as_it_begins(folder, tmp_path, write):
     with failing_write(2, Crash()), pytest.raises(Crash):
         spilift.run_study("order", tmp_path, **options)
     assert (tmp_path / "study.json").is_file()
+
+
+@pytest.mark.parametrize("write", range(4))
+def test_predict_goes_on_after_a_crash_at_each_write(shapes, tmp_path, write):
+    readings = shapes.acquisition.measure(np.stack([disc(seed, 128)[0] for seed in range(3)]))
+    spilift.save_capture(capture := tmp_path / "c.npy", readings, shapes.acquisition)
+    line = ["predict", "shapes", str(capture), "--objects", "--out", str(tmp_path / "masks")]
+    with failing_write(write, Crash()), pytest.raises(Crash):
+        main(line)
+    with pytest.raises(SystemExit, match="0"):
+        main(line)
+    written = sorted(path.name for path in (tmp_path / "masks").iterdir())
+    assert written == [".objects.csv.seal", "c_0.png", "c_1.png", "c_2.png", "objects.csv"]
+
+
+@pytest.mark.parametrize("write", range(2))
+def test_a_new_folder_of_frames_is_whole_or_absent(tmp_path, write):
+    with failing_write(write, Crash()), pytest.raises(Crash):
+        spilift.export_frames(spilift.Acquisition.named("radial", 32, 4), tmp_path / "f", "32x32")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.skipif(os.name != "posix", reason="limits the size of files")

@@ -162,12 +162,17 @@ def _save_folder(
     if folder.exists() and not folder.is_dir():
         raise SpiliftError(f"{folder} is a file, and {kind} frames need a folder. Name another.")
     names = _picture_names(len(frames), kind)
+    if not folder.exists():
+        with atomic(folder) as scratch:
+            FRAME_FORMATS[kind][0](scratch, frames, manifest["grey"])
+            files = [scratch / name for name in names]
+            return _save_manifest(scratch / _MANIFEST, manifest, files, outputs)
     old = _old_pictures(folder, names, outputs)
     with writing(folder / _MANIFEST):
         scratch = scratch_in(folder)
         try:
             FRAME_FORMATS[kind][0](scratch, frames, manifest["grey"])
-            for path in (folder / _MANIFEST, *old):
+            for path in (*old, folder / _MANIFEST):
                 outputs.remove(path)
             for name in names:
                 (scratch / name).replace(folder / name)
