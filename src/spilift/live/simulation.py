@@ -85,7 +85,6 @@ class Simulation:
 
     def show_upload(self, content: bytes) -> None:
         image = open_image(_UPLOAD, content)
-        image.info["deep_colour"] = False  # Its top eight bits will do for a preview.
         picture = partial(scene_of, image, _UPLOAD)
         picture(TRIAL_SIZE, self._bench.grey)
         self._start_from(picture)
