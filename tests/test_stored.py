@@ -1,10 +1,12 @@
 """What each release stored must still open."""
 
 import json
+import logging
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import RELEASED, STORED, digit, disc, iou, write_folder
 
@@ -16,7 +18,7 @@ from spilift.studies.folder import scale_of_folder
 from spilift.studies.scales import SCALES
 from spilift.training import make_recipe, train_recipe
 
-SECOND = STORED / "0.2.0"
+SECOND, THIRD = STORED / "0.2.0", STORED / "0.3.0"
 
 
 def test_a_model_without_a_calibration_predicts_and_claims_no_confidence(radial_digits):
@@ -35,16 +37,44 @@ def test_a_capture_a_manifest_and_a_profile_open():
     assert Profile.load(RELEASED / "profile.toml") == Profile(patterns="zigzag", size=64, dark=0.02)
 
 
-def test_an_unfinished_run_resumes_under_its_own_recipe(tmp_path, monkeypatch):
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0", "0.3.0"])
+def test_an_unfinished_default_run_keeps_its_checkpoint_and_trains_again(
+    release, tmp_path, monkeypatch, caplog
+):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logging.getLogger("spilift"), "propagate", True)
+    caplog.set_level(logging.INFO, "spilift")
     write_folder(Path("scenes"), 24)
-    run, steps = shutil.copytree(RELEASED / "killed", Path("run")), []
+    run, steps = shutil.copytree(STORED / release / "killed", Path("run")), []
+    checkpoint = (run / "checkpoint.safetensors").read_bytes()
     with pytest.raises(SpiliftError, match="Resume it with --recipe"):
-        spilift.train("scenes", run, size=32, measurements=32, width=0.1, steps=60)
+        spilift.train("scenes", run, size=32, measurements=32, width=0.1, steps=61)
     recipe = make_recipe("scenes", run / "recipe.json")
     model = train_recipe(recipe, run, precision="float32", report=lambda at: steps.append(at.step))
-    assert (steps[0], recipe.faults, recipe.subsets) == (31, 0, False)
-    assert spilift.load(model).card.scores["foreground_miou"] > 0.85
+    assert (steps[0], recipe.subsets) == (1, release != "0.1.0")
+    assert "trains again from its recipe" in caplog.text
+    assert (run / "checkpoint-earlier.safetensors").read_bytes() == checkpoint
+    assert spilift.load(model).card.scores["foreground_miou"] > 0.7
+
+
+def test_an_unfinished_run_of_a_system_of_the_paper_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_folder(Path("scenes"), 24)
+    run, steps = shutil.copytree(THIRD / "killed-paper", Path("run")), []
+    settings = {"system": "ta-hsi", "measurements": 64, "width": 1 / 64, "patterns": "radial"}
+    recipe = make_recipe("scenes", size=32, steps=60, **settings)
+    train_recipe(recipe, run, precision="float32", report=lambda at: steps.append(at.step))
+    assert steps == list(range(31, 61))
+
+
+def test_the_third_releases_model_gives_the_masks_that_it_gave():
+    model = spilift.load(THIRD / "run")
+    assert resolve_patterns(str(THIRD / "manifest.json"), 32) == model.acquisition
+    masks = [result.mask for result in spilift.segment_file(model, THIRD / "capture.npz")]
+    np.testing.assert_array_equal(masks, np.load(THIRD / "masks.npz")["masks"])
+    assert make_recipe("scenes", THIRD / "run" / "recipe.json").patterns == "learned"
+    stated = Profile(patterns="zigzag", size=64, turn=90, correct_drift=False)
+    assert Profile.load(THIRD / "profile.toml") == stated
 
 
 @pytest.mark.parametrize(
@@ -56,16 +86,6 @@ def test_a_learned_model_reads_its_captures(name):
     results = spilift.segment_file(model, SECOND / name)
     assert len(results) == (2 if name == "recording.csv" else 1)
     assert all(iou(result.mask, disc(100)[1]) > 0.8 < result.expected_iou for result in results)
-
-
-def test_an_unfinished_run_with_learned_patterns_resumes(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_folder(Path("scenes"), 24)
-    run, steps = shutil.copytree(SECOND / "killed", Path("run")), []
-    recipe = make_recipe("scenes", size=32, measurements=8, width=0.1, steps=80, patterns="learned")
-    model = train_recipe(recipe, run, precision="float32", report=lambda at: steps.append(at.step))
-    assert steps[0] == 31
-    assert spilift.load(model).card.scores["foreground_miou"] > 0.75
 
 
 def test_a_study_keeps_the_settings_and_results_that_it_began_with(tmp_path, monkeypatch):

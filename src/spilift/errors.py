@@ -12,6 +12,14 @@ class SpiliftError(ValueError):
     """Bad input. The message names the cause and the remedy."""
 
 
+class Refusal(SpiliftError):
+    """A capture that a model's judge gives no mask."""
+
+    verdict: str
+    cause: str
+    """The message without its advice on options."""
+
+
 DAMAGED_RECORD = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 """What reading JSON raises when it is cut, or is not of the expected shape."""
 
@@ -23,7 +31,7 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise SpiliftError(
             f"{purpose} needs the '{extra}' extra ({error.name} is not installed). "
-            f'In this environment, run: pip install "spilift[{extra}]"'
+            f'In the folder of the spilift source, run: pip install ".[{extra}]"'
         ) from error
 
 

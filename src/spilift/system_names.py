@@ -1,8 +1,5 @@
-"""The systems by name and kind, for code that must know them without importing torch."""
+from spilift.systems import SYSTEMS
 
-TWO_STAGE = ("ta-hsi", "ta-cs", "hsi", "cs")
-PROBES = tuple(
-    f"probe-{name}"
-    for name in ("physics", "fc", "cnn", "unet", "gcn", "transformer", "rnn", "lstm", "gru")
-)
-SYSTEM_NAMES = ("compact", "stsf", "spifs", *TWO_STAGE, *PROBES)
+SYSTEM_NAMES = tuple(SYSTEMS)
+TWO_STAGE = tuple(name for name, system in SYSTEMS.items() if system.two_stage)
+PROBES = tuple(name for name, system in SYSTEMS.items() if system.family == "probe")

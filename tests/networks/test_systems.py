@@ -7,20 +7,25 @@ import torch
 import spilift
 from spilift import Acquisition
 from spilift.datasets import Dataset, Split
-from spilift.networks import LIFTS, SYSTEMS, Blueprint, build_network
+from spilift.lifting import Prior
+from spilift.networks import Blueprint, build_network
 from spilift.networks.encoders import token_count
+from spilift.networks.lifts import TOKEN_LIFTS
 from spilift.networks.network import decide
 from spilift.runtime import ModelCard
-from spilift.system_names import SYSTEM_NAMES
+from spilift.systems import SYSTEMS
 from spilift.training import make_recipe
-from spilift.training.export import export_model
+from spilift.training.export import export_graph, write_model
 from spilift.training.hardware import make_fabric
 from spilift.training.presets import network_for
 from spilift.training.trainer import Trainer
 
 VARIANTS = [
-    (system, lift) for system in SYSTEMS for lift in LIFTS.get(system, [None]) if lift != "auto"
+    (name, lift)
+    for name, one in SYSTEMS.items()
+    for lift in (TOKEN_LIFTS if one.has_lifts else [None])
 ]
+PRIOR = Prior.fit(np.random.default_rng(0).random((16, 64, 64), np.float32))
 
 
 def count(system, classes=2, measurements=512, lift=None):
@@ -84,10 +89,6 @@ def test_token_shapes():
     assert {measurements: token_count(measurements) for measurements in expected} == expected
 
 
-def test_the_names_known_without_torch_are_the_registrys():
-    assert tuple(SYSTEMS) == SYSTEM_NAMES
-
-
 @pytest.mark.parametrize("classes", [2, 3, 7])
 def test_decisions_are_the_argmax(classes):
     logits = torch.randint(-2, 3, (2, 1 if classes == 2 else classes, 8, 8)).float()
@@ -126,12 +127,12 @@ def test_contract(system, lift, tmp_path):
     # A bias just before a batch norm has a gradient of zero, so weights alone are required.
     assert {name for name, p in network.named_parameters() if "bias" not in name} <= reached
 
-    output = "image" if probe else "mask"
-    card = ModelCard(acquisition, output, list(dataset.classes), "luma", 64, 0, {}, {}, {})
-    fresh = build_network(system, Blueprint(acquisition, 2, 1 / 16, lift, "auxiliary" in settings))
+    fresh = build_network(system, Blueprint(acquisition, 2, 1 / 16, lift, prior=trainer.prior))
     fresh.load_state_dict(trainer.weights())
-    export_model(fresh, card, tmp_path / "model.onnx")
-    assert b"auxiliary" not in (tmp_path / "model.onnx").read_bytes()
+    graph, parts = export_graph(fresh, acquisition, recipe.task)
+    described = recipe.task.name, list(dataset.classes), "luma", 64, 0, {}, {}, {}
+    write_model(graph, ModelCard(acquisition, *described, parts=parts), tmp_path / "model.onnx")
+    assert system == "compact" or b"auxiliary" not in graph
     model = spilift.load(tmp_path)
     with torch.no_grad():
         expected = network.eval().infer(torch.from_numpy(readings))
@@ -155,7 +156,7 @@ def test_contract(system, lift, tmp_path):
     ids=str,
 )
 def test_any_patterns_rate_and_size(system, acquisition):
-    network = build_network(system, Blueprint(acquisition, 3, width=1 / 16)).eval()
+    network = build_network(system, Blueprint(acquisition, 3, width=1 / 16, prior=PRIOR)).eval()
     with torch.no_grad():
         output = network.infer(acquisition.measure(torch.rand(1, *acquisition.size)))
     assert output.shape == (1, 1 if system == "probe-gru" else 3, *acquisition.size)

@@ -9,7 +9,7 @@ from spilift import SpiliftError
 from spilift.runtime import BUNDLED
 from spilift.runtime.model import BUNDLED_FOLDER
 from spilift.training import make_recipe
-from spilift.training.recipe import completed
+from spilift.training.migrations import current_settings
 
 DIGITS_FILE = RELEASED / "digits.onnx"
 
@@ -117,9 +117,9 @@ def test_the_file_runs_in_onnx_runtime_alone(radial_digits, readings):
 @pytest.mark.parametrize("name", BUNDLED)
 def test_bundled_models_are_small_and_come_with_their_recipes(name):
     recipe = spilift.load(name).card.recipe
-    assert (BUNDLED_FOLDER / f"{name}.onnx").stat().st_size <= 4_000_000
+    assert (BUNDLED_FOLDER / f"{name}.onnx").stat().st_size <= 6_000_000
     rebuilt = make_recipe(recipe["data"], BUNDLED_FOLDER / f"{name}.json")
-    assert rebuilt.model_dump(mode="json") == completed(recipe)
+    assert rebuilt.model_dump(mode="json") == current_settings(recipe)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from safetensors.torch import load_file
 from scipy.ndimage import gaussian_filter
@@ -10,11 +9,9 @@ from support import disc, iou, write_folder
 
 import spilift
 from spilift import Acquisition, Profile, SpiliftError
-from spilift.datasets import Dataset, Split, load_dataset
-from spilift.networks import Blueprint
-from spilift.networks.grid_lifts import _RIDGE, RegressionLift
+from spilift.datasets import load_dataset
+from spilift.optics.patterns.pixels import dither
 from spilift.training import make_recipe
-from spilift.training.learned import dither
 from spilift.training.patterns import starting_patterns
 
 SETTINGS = {"patterns": "learned", "size": 128, "measurements": 128, "width": 0.5, "batch": 8}
@@ -59,50 +56,15 @@ def test_exported_frames_are_the_models_patterns_even_for_a_turned_bench(run, tm
     assert iou(result.mask, model.predict(model.acquisition.measure(image))) > 0.999
     stored = json.loads((tmp_path / "f" / "manifest.json").read_text())["acquisition"]
     assert Acquisition.from_record(stored) == Acquisition.from_patterns(model.acquisition.matrix())
-    with pytest.raises(SpiliftError, match="`spilift patterns` instead"):
-        spilift.segment_file(model, tmp_path / "c.npy", Profile(turn=90))
+    np.save(tmp_path / "turned.npy", model.acquisition.measure(seen.copy()))
+    (turned,) = spilift.segment_file(model, tmp_path / "turned.npy", Profile(turn=90))
+    assert iou(turned.mask, result.mask) > 0.9
 
 
 def test_dithering_keeps_the_smooth_picture():
-    shades = 0.8 * torch.sin(torch.arange(64.0) / 7).expand(1, 64, 64)
-    error = gaussian_filter((dither(shades) - shades)[0].numpy(), 2)
+    shades = 0.8 * np.sin(np.arange(64.0) / 7) * np.ones((1, 64, 1))
+    error = gaussian_filter((dither(shades) - shades)[0], 2)
     assert np.abs(error[4:-4, 4:-4]).max() < 0.06
-
-
-@pytest.mark.parametrize("count", [8, 24])
-def test_the_regression_lift_of_a_prefix_is_its_ridge_regression(count):
-    rng = np.random.default_rng(0)
-    scenes = gaussian_filter(rng.random((500, 1, 32, 32)), (0, 0, 2, 2)).astype(np.float32)
-    acquisition = Acquisition.from_patterns(rng.choice([-1, 1], (24, 32, 32)))
-    readings = acquisition.measure(scenes[:, 0] - scenes.mean(axis=(1, 2, 3))[:, None, None])
-    lift = RegressionLift(Blueprint(acquisition))
-    lift.fit(torch.from_numpy(readings), torch.from_numpy(scenes))
-
-    lengths = np.linalg.norm(readings, axis=1, keepdims=True)
-    lengths += 0.01 * lengths.mean()
-    units = (readings / lengths)[:, :count]
-    centred = units - units.mean(axis=0)
-    pixels = (scenes - scenes.mean(axis=(2, 3), keepdims=True)).reshape(500, -1) / lengths
-    ridge = 500 * _RIDGE / 24 * np.eye(count)
-    weights = np.linalg.solve(centred.T @ centred + ridge, centred.T @ pixels)
-    given = np.pad(units[:1] / np.sqrt((units**2).mean(axis=0).sum()), ((0, 0), (0, 24 - count)))
-    lifted = lift(torch.from_numpy(given))[0, 0].detach().numpy().ravel()
-    assert np.corrcoef(lifted, centred[0] @ weights)[0, 1] > 0.9999
-
-
-def test_auto_learns_only_where_that_clearly_wins():
-    def chosen(images):
-        split = Split(tuple(map(str, range(len(images)))), images, (images > 128).astype(np.uint8))
-        recipe = make_recipe("x", size=64, measurements=128)
-        patterns = starting_patterns(recipe, Dataset("x", split, split, split, ("ground", "thing")))
-        return getattr(patterns, "acquisition", patterns).order
-
-    rng = np.random.default_rng(0)
-    everywhere = (255 * (gaussian_filter(rng.normal(size=(1000, 64, 64)), (0, 1, 1)) > 0.1)).astype(
-        np.uint8
-    )
-    assert chosen(everywhere[:24]) == "radial"
-    assert chosen(np.pad(everywhere[:, :16, :16], ((0, 0), (24, 24), (24, 24)))) == "learned"
 
 
 def test_too_many_learned_patterns_are_refused(folder, tmp_path):
@@ -110,12 +72,19 @@ def test_too_many_learned_patterns_are_refused(folder, tmp_path):
         spilift.train(folder, tmp_path, patterns="learned", size=64, measurements=2000)
 
 
-def test_patterns_from_a_manifest_keep_their_check_of_captures(folder, tmp_path):
-    spilift.export_frames(spilift.load("digits").acquisition, tmp_path / "f.bin", "128x128")
-    manifest = str(tmp_path / "f.bin.manifest.json")
-    model = spilift.train(folder, tmp_path / "run", patterns=manifest, width=0.1, steps=2)
-    for name in ("digits", "cells"):
-        np.save(tmp_path / name, spilift.load(name).acquisition.measure(disc(90, 128)[0]))
-    assert spilift.segment_file(model, tmp_path / "digits.npy")[0].used == 512
-    with pytest.raises(SpiliftError, match="not those of this model's learned patterns"):
-        spilift.segment_file(model, tmp_path / "cells.npy")
+def test_a_model_can_take_the_frames_of_a_manifest_or_of_another_model(folder, tmp_path):
+    shown = spilift.load("digits").acquisition
+    spilift.export_frames(shown, tmp_path / "f.bin", "128x128")
+    for index, patterns in enumerate([str(tmp_path / "f.bin.manifest.json"), "digits"]):
+        model = spilift.train(folder, tmp_path / str(index), patterns=patterns, width=0.1, steps=2)
+        assert model.acquisition == shown
+
+
+def test_a_model_with_learned_patterns_reads_hadamard_rows_too(run):
+    radial, (image, truth) = Acquisition.named("radial", 128, 256), disc(202, 128)
+    assert iou(spilift.load(run).with_patterns(radial).predict(radial.measure(image)), truth) > 0.85
+
+
+def test_learned_patterns_train_under_the_noise_of_radial_ones():
+    assert make_recipe("mnist", patterns="learned").noise_reference == "radial"
+    assert make_recipe("mnist").patterns == "radial"

@@ -126,7 +126,7 @@ def test_nothing_is_overwritten_unasked(folder, tmp_path, interrupt):
     with pytest.raises(SpiliftError, match="finished run"):
         train_recipe(recipe, run)
     with pytest.raises(SpiliftError, match="other files"):
-        train_recipe(recipe, tmp_path, overwrite=True)
+        train_recipe(recipe, tmp_path)
 
     other = make_recipe(str(folder), steps=9, **SMALL)
     interrupt(other, run, overwrite=True)
@@ -136,6 +136,30 @@ def test_nothing_is_overwritten_unasked(folder, tmp_path, interrupt):
     with FileLock(run / ".lock"), pytest.raises(SpiliftError, match="Another process"):
         train_recipe(other, run)
     assert spilift.load(train_recipe(other, run)).card.training["steps"] == 9
+
+
+def test_the_same_command_resumes_an_interrupted_overwrite(folder, tmp_path, interrupt):
+    recipe, steps = make_recipe(str(folder), steps=10, **SMALL), []
+    train_recipe(make_recipe(str(folder), steps=1, **SMALL), tmp_path)
+    interrupt(recipe, tmp_path, overwrite=True)
+    train_recipe(recipe, tmp_path, overwrite=True, report=lambda at: steps.append(at.step))
+    assert steps == [8, 9, 10]
+
+
+def test_a_run_can_be_the_working_folder_and_be_given_its_device(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = spilift.train(folder, ".", steps=1, device="cpu", precision="float32", **SMALL)
+    assert model.card.training["precision"] == "float32"
+
+
+def test_images_keep_their_aspect_ratio_unless_a_size_is_given(tmp_path):
+    data = write_folder(tmp_path / "wide", 12)
+    for path in data.glob("*/*.png"):
+        Image.fromarray(np.pad(Image.open(path), ((0, 0), (0, 32)), "edge")).save(path)
+    model = spilift.train(data, tmp_path / "run", steps=60, width=0.5, measurements=128)
+    assert model.size == (64, 128)
+    assert spilift.evaluate(model, data)["foreground_miou"] > 0.7
+    assert make_recipe(str(data), size=32).shape == (32, 32)
 
 
 def test_changed_data_is_not_resumed(tmp_path, interrupt):
@@ -166,13 +190,6 @@ def test_the_physics_probe_needs_no_training(folder, tmp_path):
     model = spilift.train(folder, tmp_path, system="probe-physics", size=32, patterns="radial")
     assert model.card.training["steps"] == 0
     assert spilift.evaluate(model, folder)["psnr"] > 12
-
-
-@pytest.mark.parametrize("system", ["compact", "stsf"])
-def test_bfloat16_trains(folder, tmp_path, system):
-    settings = SMALL | {"system": system, "width": 1 / 8, "auxiliary": "tpls", "steps": 2}
-    path = train_recipe(make_recipe(str(folder), **settings), tmp_path, precision="bfloat16")
-    assert spilift.load(path).card.training["precision"] == "bfloat16"
 
 
 @pytest.mark.parametrize(

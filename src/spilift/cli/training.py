@@ -11,7 +11,7 @@ from typer import Option
 import spilift
 from spilift.cli.output import AsJson, Data, report, tell
 from spilift.errors import import_extra
-from spilift.system_names import SYSTEM_NAMES
+from spilift.systems import SYSTEMS
 
 if TYPE_CHECKING:
     from spilift.training.loop import Progress
@@ -22,16 +22,21 @@ _LOG_EVERY_SECONDS = 15
 def train(
     data: Data,
     out: Annotated[Path, Option(metavar="RUN", help="The run folder.")],
-    system: Annotated[str | None, Option(help=f"{', '.join(SYSTEM_NAMES)}.")] = None,
+    system: Annotated[
+        str | None, Option(help=f"{', '.join(SYSTEMS)}, or my_package:build.")
+    ] = None,
     patterns: Annotated[
         str | None,
-        Option(help="auto, learned, variance, a file, or a fixed order such as radial or natural."),
+        Option(help="radial (default), another family, learned, variance, a file or a model."),
     ] = None,
     measurements: Annotated[
         int | None, Option(metavar="M", help="Patterns; 512 by default.")
     ] = None,
     size: Annotated[
-        int | None, Option(metavar="N", help="32, 64, 128 (default), 256, 512.")
+        str | None, Option(metavar="N", help="A side, or rows x columns as 96x128; 8 to 512.")
+    ] = None,
+    fit: Annotated[
+        str | None, Option(help="For images of another aspect ratio: pad, or stretch.")
     ] = None,
     minutes: Annotated[float | None, Option(help="Fit the schedule to this wall time.")] = None,
     steps: Annotated[int | None, Option(help="Train for exactly this many steps.")] = None,
@@ -46,7 +51,7 @@ def train(
     faults: Annotated[
         float | None, Option(help="Bench faults in training: 0 for none, 1 for ordinary ones.")
     ] = None,
-    lift: Annotated[str | None, Option(help="The lift of stsf or compact.")] = None,
+    lift: Annotated[str | None, Option(help="A lift of stsf, or my_file.py:MyLift.")] = None,
     auxiliary: Annotated[str | None, Option(help="Auxiliary loss: none, fixed or tpls.")] = None,
     width: Annotated[float | None, Option(help="Scales every layer; 1 is full size.")] = None,
     train_snr: Annotated[
@@ -55,7 +60,9 @@ def train(
     recipe: Annotated[Path | None, Option(help="Settings from a JSON or TOML file.")] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda or mps.")] = "auto",
     precision: Annotated[str, Option(help="auto, float32, bfloat16 or float16.")] = "auto",
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in RUN.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace a finished or different run in RUN.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Train a model. The same command resumes an interrupted run."""
@@ -70,6 +77,7 @@ def train(
             "lift": lift,
             "auxiliary": auxiliary,
             "width": width,
+            "fit": fit,
         },
     }
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}

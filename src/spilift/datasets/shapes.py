@@ -1,14 +1,15 @@
-"""Generated scenes of bright objects on a dark ground, for a model that needs no data."""
+"""Generated scenes whose mask is what looks bright, for a model that needs no data."""
 
 from collections.abc import Callable
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
+from spilift.datasets.clutter import dead_leaves, smooth_field, texture, vignetting
 from spilift.datasets.dataset import BINARY, Dataset, Split
+from spilift.optics.sizes import SizeLike, as_size
 
-_COUNTS = (6000, 300, 500)
-_CLUTTERED_SHARE = 0.3
+_COUNTS = (12000, 300, 500)
 _SYMBOLS = "ABCDEFGHJKLMNPRSTUVWXYZ0123456789"
 
 Rng = np.random.Generator
@@ -74,11 +75,6 @@ def _symbol(
 _PAINTERS: tuple[Painter, ...] = (_blob, _polygon, _bars, _bars, _stroke, _symbol)
 
 
-def _smooth_field(side: int, cells: int, rng: Rng) -> np.ndarray:
-    coarse = Image.fromarray(rng.uniform(-1, 1, (cells, cells)).astype(np.float32))
-    return np.asarray(coarse.resize((side, side), Image.Resampling.BILINEAR))
-
-
 def _draw_objects(side: int, rng: Rng) -> Image.Image:
     canvas = Image.new("L", (side, side))
     draw = ImageDraw.Draw(canvas)
@@ -94,35 +90,76 @@ def _draw_objects(side: int, rng: Rng) -> Image.Image:
     return canvas
 
 
-def generate_scene(side: int, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
-    """One (side, side) uint8 scene and its 0/1 mask.
-
-    The mask is what looks bright through the optics: all above the level half-way between the
-    mean of the bright part and of the rest. What blur has dimmed below that is not guessed at.
-    """
+def _objects(side: int, rng: Rng) -> np.ndarray:
     canvas = _draw_objects(side, rng)
     blurred = np.asarray(canvas.filter(ImageFilter.GaussianBlur(rng.uniform(0, side / 60)))) / 255
-    texture = 1 + 0.5 * rng.random() ** 2 * _smooth_field(side, int(rng.integers(6, 32)), rng)
-    ground = rng.uniform(0, 0.15) * (1 + 0.5 * _smooth_field(side, 5, rng))
-    light = 1 + rng.uniform(0, 0.35) * _smooth_field(side, 3, rng)
-    scene = (blurred * texture + ground) * light
-    if rng.random() < _CLUTTERED_SHARE:
-        # Real scenes have shading at every scale, and a backlit one is bright around its objects.
-        clutter = sum(_smooth_field(side, cells, rng) * cells**-0.3 for cells in (4, 8, 16, 32, 64))
-        scene = rng.choice([-1, 1]) * scene + rng.uniform(0.05, 0.5) * clutter
-        scene -= scene.min()
+    grain = 1 + 0.5 * rng.random() ** 2 * smooth_field(side, int(rng.integers(6, 32)), rng)
+    ground = rng.uniform(0, 0.15) * (1 + 0.5 * smooth_field(side, 5, rng))
+    light = 1 + rng.uniform(0, 0.35) * smooth_field(side, 3, rng)
+    return (blurred * grain + ground) * light
+
+
+def _cluttered(side: int, rng: Rng) -> np.ndarray:
+    """Objects amid shading, and as often dark ones against the light."""
+    scene = rng.choice([-1, 1]) * _objects(side, rng) + rng.uniform(0.03, 0.35) * texture(side, rng)
+    return (scene - scene.min()) * vignetting((side, side), rng)
+
+
+def _natural(side: int, rng: Rng) -> np.ndarray:
+    return (dead_leaves(side, rng) + 0.02) * vignetting((side, side), rng)
+
+
+def _tiny(side: int, rng: Rng) -> np.ndarray:
+    canvas = Image.new("L", (side, side))
+    while canvas.getbbox() is None:
+        for _ in range(rng.choice([1, 1, 1, 2, 4])):
+            paint, centre = _PAINTERS[rng.integers(3)], rng.uniform(0.02, 0.98, 2) * side
+            paint(ImageDraw.Draw(canvas), centre, 1 + side * rng.uniform(0.008, 0.07), 255, rng)
+    return np.asarray(canvas) / 255 + rng.uniform(0, 0.03) * vignetting((side, side), rng)
+
+
+def _grating(side: int, rng: Rng) -> np.ndarray:
+    y, x = np.mgrid[:side, :side] / side
+    angle, periods = _angle(rng), np.exp(rng.uniform(0.5, 2.8))
+    wave = np.sin(2 * np.pi * periods * (y * np.cos(angle) + x * np.sin(angle)) + rng.uniform(0, 7))
+    if rng.random() < 0.25:
+        wave = wave * np.sin(2 * np.pi * periods * (y * np.sin(angle) - x * np.cos(angle)))
+    return (1.05 + np.tanh(wave * rng.uniform(1, 8))) * vignetting((side, side), rng) ** 0.3
+
+
+def _labelled(scene: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As uint8, and all above the level half-way between the bright part's mean and the rest's.
+
+    What blur has dimmed below that is not guessed at.
+    """
     mask = scene > (scene.min() + scene.max()) / 2
     for _ in range(8):
-        mask = scene > (scene[mask].mean() + scene[~mask].mean()) / 2
-    return (scene * (255 / scene.max())).round().astype(np.uint8), mask.astype(np.uint8)
+        if mask.any():
+            mask = scene > (scene[mask].mean() + scene[~mask].mean()) / 2
+    return (scene * (255 / (scene.max() or 1))).round().astype(np.uint8), mask.astype(np.uint8)
 
 
-def load_shapes(side: int) -> Dataset:
-    def split(stream: int) -> Split:
-        rng, count = np.random.default_rng(stream), _COUNTS[stream]
-        images, masks = np.empty((2, count, side, side), np.uint8)
-        for index in range(count):
-            images[index], masks[index] = generate_scene(side, rng)
-        return Split(tuple(map(str, range(count))), images, masks)
+def generate_scene(side: int, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
+    """One (side, side) uint8 scene of bright objects on a dark ground, and its 0/1 mask."""
+    return _labelled(_objects(side, rng))
 
-    return Dataset("shapes", split(0), split(1), split(2), BINARY)
+
+_KINDS = {_objects: 0.33, _cluttered: 0.17, _natural: 0.4, _tiny: 0.07, _grating: 0.03}
+
+
+def generated_split(size: SizeLike, count: int, rng: Rng) -> Split:
+    """So many scenes of every kind."""
+    (height, width), kinds = as_size(size), list(_KINDS)
+    images, masks = np.empty((2, count, height, width), np.uint8)
+    for index, kind in enumerate(rng.choice(len(kinds), count, p=list(_KINDS.values()))):
+        scene = kinds[kind](max(height, width), rng)
+        images[index], masks[index] = _labelled(scene[:height, :width])
+    return Split(tuple(map(str, range(count))), images, masks)
+
+
+def load_shapes(size: SizeLike) -> Dataset:
+    train, val, test = (
+        generated_split(size, count, np.random.default_rng(seed))
+        for seed, count in enumerate(_COUNTS)
+    )
+    return Dataset("shapes", train, val, test, BINARY)

@@ -1,4 +1,4 @@
-"""The default system: a light lift onto a 32×32 grid, and a small U-Net there.
+"""The default system: the posterior of the scene, and a small U-Net on a 32×32 grid.
 
 Its cost hardly grows with the scene's size, since only the last two matrix products see it.
 """
@@ -7,10 +7,25 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from spilift.networks.fronts import UnitAC
-from spilift.networks.grid_lifts import COMPACT_LIFTS, GRID, cell_detail, choose_lift
+from spilift.lifting.lift import CONTEXT, VIEWS, unpack
+from spilift.lifting.prior import BAND
+from spilift.networks.fronts import Posterior
 from spilift.networks.layers import Residual, conv, normalised
 from spilift.networks.network import Blueprint, Network
+from spilift.optics import Acquisition
+from spilift.optics.resampling import resampled
+from spilift.optics.sizes import Size
+
+GRID = 32
+_WIDTHS = (16, 32, 48, 64)
+_FEW_PATTERNS, _MANY_PATTERNS = 768, 4096
+
+
+def cell_detail(acquisition: Acquisition) -> int:
+    """Logits along the side of one grid cell: 1 until the patterns resolve more than the grid."""
+    count = acquisition.measurements
+    wanted = 1 if count <= _FEW_PATTERNS else 2 if count <= _MANY_PATTERNS else 4
+    return max(1, min(wanted, max(acquisition.size) // GRID))
 
 
 def _plain(inputs: int, outputs: int, kernel: int = 3) -> nn.Module:
@@ -40,50 +55,74 @@ class _Level(nn.Module):
         return self.merge(self.below(maps).relu_())
 
 
-class SmallUNet(nn.Module):
-    def __init__(self, inputs: int, widths: list[int]) -> None:
-        super().__init__()
-        self.stem = _plain(inputs, widths[0])
-        self.positions = nn.Parameter(torch.zeros(GRID, GRID, widths[0]))
-        self.levels = _Level(widths)
+class _Stem(nn.Module):
+    """The lifted pictures as features, which know their place and what the readings explain."""
 
-    def forward(self, maps: Tensor) -> Tensor:
-        maps = self.stem(maps.contiguous(memory_format=torch.channels_last))
+    def __init__(self, grid: int, width: int) -> None:
+        super().__init__()
+        self.grid = grid
+        self.pictures = _plain(VIEWS * (grid // GRID) ** 2, width)
+        self.context = nn.Linear(CONTEXT, width)
+        self.positions = nn.Parameter(torch.zeros(GRID, GRID, width))
+
+    def forward(self, lifted: Tensor) -> Tensor:
+        pictures, context, _ = unpack(lifted, self.grid)
+        if self.grid > GRID:
+            pictures = functional.pixel_unshuffle(pictures, self.grid // GRID)
+        maps = self.pictures(pictures.contiguous(memory_format=torch.channels_last))
         placed = maps + self.positions.permute(2, 0, 1).to(maps.dtype)
-        return self.levels(placed.relu_())
+        return (placed + self.context(context)[:, :, None, None]).relu_()
 
 
-class Head(nn.Module):
-    """Coarse logits, enlarged by a separable interpolation that starts bilinear and is learned."""
+class _Cells(nn.Linear):
+    """From each grid cell's features to detail × detail values for each output."""
 
-    def __init__(self, inputs: int, outputs: int, detail: int, side: int) -> None:
-        super().__init__()
+    def __init__(self, inputs: int, outputs: int, detail: int) -> None:
+        super().__init__(inputs, outputs * detail**2)
         self.detail = detail
-        self.logits = nn.Linear(inputs, outputs * detail**2)
-        nn.init.normal_(self.logits.weight, std=0.02)
-        bilinear = functional.interpolate(torch.eye(GRID * detail)[None], side, mode="linear")[0]
-        # Used twice, this triples the logits, which a short run would be slow to grow.
-        self.enlarge = nn.Parameter(3**0.5 * bilinear)
+        nn.init.normal_(self.weight, std=0.02)
 
     def forward(self, features: Tensor) -> Tensor:
-        coarse = functional.conv2d(features, self.logits.weight[..., None, None], self.logits.bias)
+        coarse = functional.conv2d(features, self.weight[..., None, None], self.bias)
         if self.detail > 1:
             coarse = functional.pixel_shuffle(coarse, self.detail)
-        return self.enlarge.T @ coarse.contiguous() @ self.enlarge
+        return coarse.contiguous()
 
 
-def compact(plan: Blueprint) -> Network:
-    acquisition = plan.acquisition
-    lift = COMPACT_LIFTS[choose_lift(plan)](plan)
-    widths = [plan.scaled(width, multiple=8) for width in (16, 32, 48, 64)]
+class _Head(nn.Module):
+    """Coarse logits, enlarged by a separable interpolation that starts bilinear and is learned."""
 
-    def head(outputs: int) -> Head:
-        return Head(widths[0], outputs, cell_detail(acquisition), acquisition.side)
+    def __init__(self, inputs: int, outputs: int, detail: int, size: Size) -> None:
+        super().__init__()
+        self.logits = _Cells(inputs, outputs, detail)
+        coarse = torch.eye(GRID * detail)[None]
+        # Together these triple the logits, which a short run would be slow to grow.
+        self.down, self.along = (
+            nn.Parameter(3**0.5 * functional.interpolate(coarse, side, mode="linear")[0])
+            for side in size
+        )
 
-    return Network(
-        UnitAC(acquisition),
-        lift=lift,
-        refiner=SmallUNet(lift.channels, widths),
-        decoder=head(plan.outputs),
-        auxiliary=nn.Sequential(head(1), nn.Sigmoid()) if plan.auxiliary else None,
-    )
+    def forward(self, features: Tensor) -> Tensor:
+        return self.down.T @ self.logits(features) @ self.along
+
+
+class Compact(Network):
+    """Its auxiliary output is the picture: the scene less its mean, at unit RMS, 64 a side."""
+
+    def __init__(self, plan: Blueprint) -> None:
+        detail = cell_detail(plan.acquisition)
+        widths = [plan.scaled(width, multiple=8) for width in _WIDTHS]
+        self.grid = min(BAND, GRID * detail)
+        super().__init__(
+            Posterior(plan.prior, plan.acquisition, self.grid),
+            lift=_Stem(self.grid, widths[0]),
+            refiner=_Level(widths),
+            decoder=_Head(widths[0], plan.outputs, detail, plan.acquisition.size),
+            auxiliary=_Cells(widths[0], 1, BAND // GRID),
+        )
+
+    def draw(self, inputs: Tensor, features: Tensor) -> Tensor:
+        correction = super().draw(inputs, features).float()
+        with torch.autocast(inputs.device.type, enabled=False):
+            mean = unpack(inputs, self.grid)[0][:, :1].float()
+            return resampled(mean, (BAND, BAND), smooth=True) + correction

@@ -34,6 +34,10 @@ class Recurrent(nn.Module):
         self.layers = cell(width, width, 3, batch_first=True, dropout=dropout, bidirectional=True)
 
     def forward(self, tokens: Tensor) -> Tensor:
+        if tokens.is_cuda and torch.get_autocast_dtype("cuda") == torch.bfloat16:
+            # cuDNN's autocast may choose float16, whose gradients underflow without loss scaling.
+            with torch.autocast("cuda", enabled=False):
+                return self.layers(tokens.float())[0]
         return self.layers(tokens)[0]
 
 

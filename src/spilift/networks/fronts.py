@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from spilift.lifting import Lift, Prior, factorise
 from spilift.optics import RECONSTRUCTIONS, Acquisition, min_max
 
 
@@ -30,6 +31,24 @@ class UnitAC(nn.Module):
         # Dividing by the peak first keeps the squares within float32 in any unit.
         ac = ac / (ac.abs().amax(dim=1, keepdim=True) + 1e-36)
         return ac / ((ac * ac).sum(dim=1, keepdim=True) + 1e-12).sqrt()
+
+
+class Posterior(nn.Module):
+    """The lift by a prior, for every prefix of the model's own patterns."""
+
+    def __init__(self, prior: Prior | None, acquisition: Acquisition, grid: int) -> None:
+        super().__init__()
+        self.prior, self.grid = prior, grid
+        if prior is not None:  # Parameters are counted without one.
+            self.prepare(acquisition)
+
+    def prepare(self, acquisition: Acquisition) -> None:
+        assert self.prior is not None
+        factors = factorise(self.prior, acquisition, self.grid, in_order=True)
+        self.lift = Lift(self.prior, acquisition, factors, self.grid)
+
+    def forward(self, readings: Tensor) -> Tensor:
+        return self.lift(readings)
 
 
 class Reconstruction(nn.Module):

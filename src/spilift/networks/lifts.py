@@ -6,21 +6,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from spilift import plugins
 from spilift.networks.fsrcnn import fsrcnn
 from spilift.networks.layers import Residual, conv, to_grid
 from spilift.networks.mamba import Mamba
 from spilift.networks.network import Blueprint
 
-GRID = 16
-
-
-def _token_width(plan: Blueprint) -> int:
-    return 2 * plan.scaled(256)
+TOKEN_GRID = 16
 
 
 def _as_map(points: Tensor) -> Tensor:
     """(B, 256, C) grid points, row by row, to (B, C, 16, 16)."""
-    return points.reshape(-1, GRID, GRID, points.shape[2]).permute(0, 3, 1, 2)
+    return points.reshape(-1, TOKEN_GRID, TOKEN_GRID, points.shape[2]).permute(0, 3, 1, 2)
 
 
 class _AttentionBlock(nn.Module):
@@ -48,12 +45,12 @@ class CrossAttentionLift(nn.Module):
     def __init__(self, plan: Blueprint) -> None:
         super().__init__()
         width = plan.scaled(288, multiple=8)
-        self.project = nn.Linear(_token_width(plan), width)
+        self.project = nn.Linear(plan.token_width, width)
         self.positions = nn.Parameter(0.02 * torch.randn(256, width))
-        self.queries = nn.Parameter(0.02 * torch.randn(GRID**2, width))
+        self.queries = nn.Parameter(0.02 * torch.randn(TOKEN_GRID**2, width))
         self.blocks = nn.ModuleList(_AttentionBlock(width, plan.heads) for _ in range(4))
         self.norm = nn.LayerNorm(width)
-        self.output = conv(width, plan.scaled(32), 1)
+        self.output = conv(width, plan.channels, 1)
 
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = self.project(tokens) + self.positions[: tokens.shape[1]]
@@ -75,12 +72,12 @@ def _seed(inputs: int, channels: int, side: int) -> list[nn.Module]:
 
 
 def _trunk(plan: Blueprint) -> nn.Module:
-    return fsrcnn(plan, conv(plan.scaled(56), plan.scaled(32), 9, bias=False), dropout=0.05)
+    return fsrcnn(plan, conv(plan.scaled(56), plan.channels, 9, bias=False), dropout=0.05)
 
 
 def broadcast_lift(plan: Blueprint, token_width: int | None = None) -> nn.Module:
-    pooled = 2 * (token_width or _token_width(plan))
-    return nn.Sequential(_Pool(), *_seed(pooled, plan.scaled(16), GRID), _trunk(plan))
+    pooled = 2 * (token_width or plan.token_width)
+    return nn.Sequential(_Pool(), *_seed(pooled, plan.scaled(16), TOKEN_GRID), _trunk(plan))
 
 
 class _DenseBlock(nn.Module):
@@ -98,16 +95,16 @@ class _DenseBlock(nn.Module):
 
 
 def sub_pixel_lift(plan: Blueprint) -> nn.Module:
-    width, growth = plan.scaled(56), plan.scaled(32)
+    width, growth = plan.scaled(56), plan.channels
     return nn.Sequential(
         _Pool(),
-        *_seed(2 * _token_width(plan), width, GRID // 2),
+        *_seed(2 * plan.token_width, width, TOKEN_GRID // 2),
         _DenseBlock(width, growth),
         _DenseBlock(width, growth),
         conv(width, 4 * width, 3),
         nn.PixelShuffle(2),
         nn.ReLU(),
-        conv(width, plan.scaled(32), 3),
+        conv(width, plan.channels, 3),
     )
 
 
@@ -118,19 +115,19 @@ class ImplicitFieldLift(nn.Module):
         super().__init__()
         code, hidden = plan.scaled(256), plan.scaled(960)
         self.code = nn.Sequential(
-            _Pool(), nn.Linear(2 * _token_width(plan), code), nn.LayerNorm(code), nn.GELU()
+            _Pool(), nn.Linear(2 * plan.token_width, code), nn.LayerNorm(code), nn.GELU()
         )
-        axis = torch.linspace(-1, 1, GRID)
+        axis = torch.linspace(-1, 1, TOKEN_GRID)
         points = torch.cartesian_prod(axis, axis).flip(1)
         angles = (points.unsqueeze(2) * torch.pi * 2.0 ** torch.arange(16)).flatten(1)
         self.register_buffer("coordinates", torch.cat([points, angles.sin(), angles.cos()], dim=1))
         self.field = nn.Sequential()
         for inputs in (code + self.coordinates.shape[1], *[hidden] * 4):
             self.field.extend([nn.Linear(inputs, hidden), nn.GELU()])
-        self.field.append(nn.Linear(hidden, plan.scaled(32)))
+        self.field.append(nn.Linear(hidden, plan.channels))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        code = self.code(tokens).unsqueeze(1).expand(-1, GRID**2, -1)
+        code = self.code(tokens).unsqueeze(1).expand(-1, TOKEN_GRID**2, -1)
         coordinates = self.coordinates.expand(tokens.shape[0], -1, -1)
         return _as_map(self.field(torch.cat([code, coordinates], dim=2)))
 
@@ -161,11 +158,11 @@ def kan_lift(plan: Blueprint) -> nn.Module:
     width, channels = plan.scaled(448), plan.scaled(16)
     return nn.Sequential(
         _Pool(),
-        nn.Linear(2 * _token_width(plan), width),
+        nn.Linear(2 * plan.token_width, width),
         nn.Tanh(),
         SplineLayer(width),
-        nn.Linear(width, channels * GRID**2),
-        to_grid(channels, GRID),
+        nn.Linear(width, channels * TOKEN_GRID**2),
+        to_grid(channels, TOKEN_GRID),
         _trunk(plan),
     )
 
@@ -173,7 +170,7 @@ def kan_lift(plan: Blueprint) -> nn.Module:
 def state_space_lift(plan: Blueprint) -> nn.Module:
     width = plan.scaled(320)
     return nn.Sequential(
-        nn.Linear(_token_width(plan), width),
+        nn.Linear(plan.token_width, width),
         *(Residual(nn.LayerNorm(width), Mamba(width)) for _ in range(2)),
         broadcast_lift(plan, width),
     )
@@ -187,3 +184,8 @@ TOKEN_LIFTS: dict[str, Callable[[Blueprint], nn.Module]] = {
     "kan": kan_lift,
     "state-space": state_space_lift,
 }
+
+
+def find_lift(name: str) -> Callable[[Blueprint], nn.Module]:
+    """By a built-in name, an entry point of `spilift.lifts`, or a reference to code."""
+    return plugins.find("lift", name, TOKEN_LIFTS)

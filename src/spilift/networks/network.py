@@ -5,19 +5,35 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from spilift.lifting import Prior
 from spilift.optics import Acquisition
 
 
 @dataclass(frozen=True)
 class Blueprint:
-    """What a system is built for."""
+    """What a system or a lift is built for: `acquisition.size`, `.measurements` and `outputs`."""
 
     acquisition: Acquisition
     classes: int = 2
     width: float = 1.0
     lift: str | None = None
-    auxiliary: bool = False
     heads: int = 8
+    prior: Prior | None = None
+
+    @property
+    def side(self) -> int:
+        """For the systems that take only squares."""
+        return self.acquisition.size[0]
+
+    @property
+    def token_width(self) -> int:
+        """Of the (B, T, token_width) tokens that a lift of STSF is given."""
+        return 2 * self.scaled(256)
+
+    @property
+    def channels(self) -> int:
+        """Of the (B, channels, 16, 16) map that a lift of STSF returns."""
+        return self.scaled(32)
 
     @property
     def outputs(self) -> int:
@@ -27,13 +43,6 @@ class Blueprint:
     def scaled(self, channels: int, multiple: int = 4) -> int:
         """A layer's full width under the width setting."""
         return multiple * max(1, round(channels * self.width / multiple))
-
-
-class Calibrated(nn.Module):
-    """A stage that takes statistics from the training inputs before the first step."""
-
-    def calibrate(self, inputs: Tensor) -> None:
-        raise NotImplementedError
 
 
 class Network(nn.Module):
@@ -64,18 +73,15 @@ class Network(nn.Module):
     def forward(self, inputs: Tensor, with_auxiliary: bool = False) -> tuple[Tensor, Tensor | None]:
         """From the front's output to (B, K, H, W) logits or images, and the auxiliary image."""
         features = self.refiner(self.lift(self.encoder(inputs)))
-        branch = self.auxiliary if with_auxiliary else None
-        return self.decoder(features), None if branch is None else branch(features)
+        return self.decoder(features), self.draw(inputs, features) if with_auxiliary else None
+
+    def draw(self, inputs: Tensor, features: Tensor) -> Tensor:
+        assert self.auxiliary is not None
+        return self.auxiliary(features)
 
     def infer(self, readings: Tensor) -> Tensor:
         """From (B, M) raw readings to (B, K, H, W) logits, or images for a probe."""
         return self.forward(self.front(readings))[0]
-
-    @torch.no_grad()
-    def calibrate(self, readings: Tensor) -> None:
-        for stage in self.modules():
-            if isinstance(stage, Calibrated):
-                stage.calibrate(self.front(readings))
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())

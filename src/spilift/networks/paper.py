@@ -8,7 +8,7 @@ from spilift.networks.encoders import Recurrent, Tokens, token_count
 from spilift.networks.fronts import MinMax, Reconstruction
 from spilift.networks.fsrcnn import fsrcnn
 from spilift.networks.layers import Resize, conv, doubling, normalised, to_grid
-from spilift.networks.lifts import TOKEN_LIFTS
+from spilift.networks.lifts import find_lift
 from spilift.networks.network import Blueprint, Network
 from spilift.networks.unetpp import UNetPlusPlus
 
@@ -36,7 +36,7 @@ class ConvNeXtBlock(nn.Module):
 
 def _auxiliary_branch(plan: Blueprint, inputs: int) -> nn.Module:
     return nn.Sequential(
-        Resize(plan.acquisition.side),
+        Resize(plan.side),
         normalised(conv(inputs, inputs // 2, 3)),
         conv(inputs // 2, 1, 1),
         nn.Sigmoid(),
@@ -44,7 +44,7 @@ def _auxiliary_branch(plan: Blueprint, inputs: int) -> nn.Module:
 
 
 def _decoder(plan: Blueprint, inputs: int) -> nn.Module:
-    return nn.Sequential(UNetPlusPlus(plan, inputs), Resize(plan.acquisition.side))
+    return nn.Sequential(UNetPlusPlus(plan, inputs), Resize(plan.side))
 
 
 def _initialise(module: nn.Module) -> None:
@@ -74,7 +74,7 @@ def stsf(plan: Blueprint) -> Network:
             nn.Dropout(0.1),
             Recurrent(nn.GRU, width, dropout=0.1),
         ),
-        lift=TOKEN_LIFTS[plan.lift or "cross-attention"](plan),
+        lift=find_lift(plan.lift or "cross-attention")(plan),
         refiner=nn.Sequential(
             ConvNeXtBlock(channels), ConvNeXtBlock(channels), doubling(channels, channels)
         ),
@@ -97,9 +97,7 @@ def spifs(plan: Blueprint) -> Network:
     return Network(
         MinMax(),
         lift=projection.apply(_initialise),
-        refiner=nn.Sequential(
-            upsampler.apply(_initialise), Resize(min(plan.acquisition.side, 128))
-        ),
+        refiner=nn.Sequential(upsampler.apply(_initialise), Resize(min(plan.side, 128))),
         decoder=_decoder(plan, channels),
         auxiliary=_auxiliary_branch(plan, channels),
     )

@@ -21,12 +21,12 @@ def _dense(inputs: int, outputs: int, norm: Callable[[int], nn.Module]) -> nn.Mo
 
 
 def _dense_image(plan: Blueprint, inputs: int) -> nn.Module:
-    side = plan.acquisition.side
+    side = plan.side
     return nn.Sequential(nn.Linear(inputs, side**2), nn.Sigmoid(), to_grid(1, side))
 
 
 def _image_head(plan: Blueprint, inputs: int) -> list[nn.Module]:
-    return [conv(inputs, 1, 3), conv(1, 1, 1), nn.Sigmoid(), Resize(plan.acquisition.side)]
+    return [conv(inputs, 1, 3), conv(1, 1, 1), nn.Sigmoid(), Resize(plan.side)]
 
 
 def _fully_connected(plan: Blueprint) -> Network:
@@ -107,14 +107,18 @@ def _recurrent(cell: type[nn.GRU | nn.LSTM | nn.RNN], plan: Blueprint) -> Networ
     return _sequence_probe(plan, width, Recurrent(cell, width, dropout=0.2), 2 * width)
 
 
-PROBES: dict[str, Callable[[Blueprint], Network]] = {
-    "probe-physics": lambda plan: Network(Reconstruction(plan.acquisition, "backprojection")),
-    "probe-fc": _fully_connected,
-    "probe-cnn": _convolutional,
-    "probe-unet": _unet,
-    "probe-gcn": partial(_mixing, GraphEncoder),
-    "probe-transformer": partial(_mixing, TransformerEncoder),
-    "probe-rnn": partial(_recurrent, nn.RNN),
-    "probe-lstm": partial(_recurrent, nn.LSTM),
-    "probe-gru": partial(_recurrent, nn.GRU),
+_PROBES: dict[str, Callable[[Blueprint], Network]] = {
+    "physics": lambda plan: Network(Reconstruction(plan.acquisition, "backprojection")),
+    "fc": _fully_connected,
+    "cnn": _convolutional,
+    "unet": _unet,
+    "gcn": partial(_mixing, GraphEncoder),
+    "transformer": partial(_mixing, TransformerEncoder),
+    "rnn": partial(_recurrent, nn.RNN),
+    "lstm": partial(_recurrent, nn.LSTM),
+    "gru": partial(_recurrent, nn.GRU),
 }
+
+
+def probe(plan: Blueprint, encoder: str) -> Network:
+    return _PROBES[encoder](plan)

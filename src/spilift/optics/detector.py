@@ -34,11 +34,10 @@ class Detector:
 
         `reference` is (M,) or (B, M) booleans: the readings that the SNR refers to, if not all AC.
         """
-        if self.faults is None and self.photons is None:
-            readings = acquisition.measure(scenes)
-        else:
-            levels = self.frame_levels(acquisition, self.seen(scenes, rng), rng)
-            readings = acquisition.encoding.readings(levels)[:, : acquisition.measurements]
+        seen = self.seen(scenes, rng)
+        readings = acquisition.measure(seen)
+        if self.faults is not None or self.photons is not None:
+            readings = self.spoil(acquisition, readings, seen.sum((1, 2)), rng)
         if self.snr is None:
             return readings
         reference = acquisition.is_ac if reference is None else reference
@@ -52,8 +51,19 @@ class Detector:
         self, acquisition: Acquisition, seen: Array, rng: np.random.Generator
     ) -> Array:
         """(B, frames): what the detector reports for each frame, before any Gaussian noise."""
-        totals = seen.sum((1, 2))
-        levels = acquisition.encoding.levels(acquisition.measure(seen), totals)
+        return self._levels(acquisition, acquisition.measure(seen), seen.sum((1, 2)), rng)
+
+    def spoil(
+        self, acquisition: Acquisition, readings: Array, totals: Array, rng: np.random.Generator
+    ) -> Array:
+        """(B, M) true readings of scenes with (B,) sums, after shot noise and the faults."""
+        levels = self._levels(acquisition, readings, totals, rng)
+        return acquisition.encoding.readings(levels)[:, : acquisition.measurements]
+
+    def _levels(
+        self, acquisition: Acquisition, readings: Array, totals: Array, rng: np.random.Generator
+    ) -> Array:
+        levels = acquisition.encoding.levels(readings, totals)
         if self.photons is not None:
             levels = add_shot_noise(levels, totals, self.photons, rng)
         if self.faults is not None:

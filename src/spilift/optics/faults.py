@@ -151,6 +151,8 @@ class Faults:
         def each(strength: Strength) -> Array:
             return like(_column(strength), levels)
 
+        if acquisition.encoding.leaves_offset:
+            totals = xp.max(levels, axis=1)  # The detector's range is set by the brightest frame.
         all_on = xp.where(totals > 0, totals, xp.ones_like(totals))[:, None]
         lamp = 1 - _column(self.drift) * frame / max(1, frame[-1])
         if np.any(self.flicker):

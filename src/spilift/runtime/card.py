@@ -4,14 +4,19 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from spilift.optics import Acquisition
+from spilift.runtime.migrations import current_card
 
-FORMAT_VERSION = 2
+if TYPE_CHECKING:
+    from spilift.datasets import Fit
+
+FORMAT_VERSION = 3
 VERSION_KEY = "spilift.format_version"
 SEAL_KEY = "spilift.sha256"
 SEAL_LENGTH = 64
+_INTERNAL = ("signature", "prior", "parts", "ignores_dc")
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,8 @@ class ModelCard:
     """Each field is one JSON entry, `spilift.<field>`, in the ONNX metadata."""
 
     acquisition: Acquisition
-    output: Literal["mask", "image"]
+    output: str
+    """The name of its task."""
     classes: list[str]
     grey: str
     """How the training images became grey, so that simulation does the same."""
@@ -33,8 +39,15 @@ class ModelCard:
     """Steps, seconds and hardware."""
     calibration: dict[str, float] | None = None
     """The fields of a `Calibration`. A probe has none, nor has a model of format 1."""
+    ignores_dc: bool = False
+    fit: "Fit" = "stretch"
+    """How training images of another aspect ratio were made to fit."""
     signature: str | None = None
-    """For learned patterns: how their readings correlate."""
+    """In a model of format 2 with learned patterns: how their readings correlate."""
+    prior: dict[str, str] | None = None
+    """The record of the `Prior` by which a default model reads any patterns."""
+    parts: dict[str, Any] | None = None
+    """Its lift's `grid`, and where in the file each of `graphs.PARTS` lies."""
 
     def to_metadata(self) -> dict[str, str]:
         entries = vars(self) | {"acquisition": self.acquisition.to_record()}
@@ -45,11 +58,13 @@ class ModelCard:
     def from_metadata(cls, metadata: Mapping[str, str]) -> Self:
         keys = {f.name: f"spilift.{f.name}" for f in fields(cls)}
         entries = {name: json.loads(metadata[key]) for name, key in keys.items() if key in metadata}
+        entries = current_card(entries, int(metadata[VERSION_KEY]))
         return cls(Acquisition.from_record(entries.pop("acquisition")), **entries)
 
     def summary(self) -> dict[str, Any]:
         acquisition = self.acquisition.summary()
-        shown = {name: value for name, value in vars(self).items() if name != "signature"}
+        shown = {name: value for name, value in vars(self).items() if name not in _INTERNAL}
+        shown["reads_any_patterns"] = self.prior is not None
         return {"system": self.recipe["system"]} | shown | {"acquisition": acquisition}
 
 

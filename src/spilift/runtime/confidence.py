@@ -1,14 +1,22 @@
 """How sure a mask is: calibrated probabilities, and the IoU that they lead one to expect."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+
+from spilift.runtime.objects import find_objects
+from spilift.verdicts import EMPTY, OTHER_PATTERNS, REFUSED, SOUND, TOO_NOISY, UNFAMILIAR, VERDICTS
 
 _SAMPLED_SIDE = 64
 """Sums over this many pixels a side are as good as sums over all."""
 _SURELY_PRESENT = 4
 """Expected pixels from which a class counts in full."""
+_SURELY_EMPTY, _SURELY_STRANGE = 0.6, 0.6
+"""The judge's probabilities from which it gives those verdicts."""
+_CERTAIN_LOGIT = 20
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,13 @@ class Calibration:
     """The agreement between successive masks from which more patterns gain little."""
     settled_by: float = np.inf
     """The number of patterns from which they gain little on any scene, however its mask wavers."""
+    refuse_from: float = 1.0
+    """The judge's probability of other patterns or noise above which there is no mask."""
+
+
+def most_likely(logits: np.ndarray) -> np.ndarray:
+    """(B, H, W) uint8 class ids from (B, K, H, W) logits."""
+    return (logits[:, 0] > 0 if logits.shape[1] == 1 else logits.argmax(axis=1)).astype(np.uint8)
 
 
 def class_probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
@@ -35,7 +50,7 @@ def class_probabilities(logits: np.ndarray, temperature: float) -> np.ndarray:
 
 
 def thinned(maps: np.ndarray) -> np.ndarray:
-    stride = max(1, maps.shape[-1] // _SAMPLED_SIDE)
+    stride = max(1, min(maps.shape[-2:]) // _SAMPLED_SIDE)
     return np.ascontiguousarray(maps[..., ::stride, ::stride])
 
 
@@ -61,11 +76,32 @@ class Prediction:
     """How many readings it rests on."""
     _logits: np.ndarray | None
     _calibration: Calibration
+    _lifted: np.ndarray | None = None
+    _draw: Callable[[np.ndarray], np.ndarray] | None = None
+    verdict: Any = None
+    """One of `verdicts.VERDICTS`; None from a model without a judge."""
+    _trust: Any = 1.0
 
     def __getitem__(self, capture: int) -> "Prediction":
         """One of a batch."""
-        logits = None if self._logits is None else self._logits[capture]
-        return Prediction(self.mask[capture], self.used[capture], logits, self._calibration)
+        arrays = {k: v[capture] for k, v in vars(self).items() if k in _PER_CAPTURE and np.ndim(v)}
+        if self.verdict is not None:
+            arrays["verdict"] = str(self.verdict[capture])
+        return replace(self, **arrays)
+
+    @cached_property
+    def picture(self) -> np.ndarray | None:
+        """(H, W) float32 from 0 to 1: an estimate of the scene. Only a default model gives one."""
+        if self._draw is None or self._lifted is None:
+            return None
+        return self._draw(np.atleast_2d(self._lifted)).reshape(self.mask.shape)
+
+    @cached_property
+    def objects(self) -> list[Any]:
+        """A `SceneObject` for each region of the mask, largest first."""
+        if self.mask.ndim == 3:
+            return [self[capture].objects for capture in range(len(self.mask))]
+        return find_objects(self.mask, self.probabilities)
 
     @cached_property
     def probabilities(self) -> np.ndarray | None:
@@ -80,4 +116,38 @@ class Prediction:
         if self._logits is None:
             return None
         probabilities = class_probabilities(thinned(self._logits), self._calibration.temperature)
-        return implied_iou(probabilities, thinned(self.mask)) ** self._calibration.power
+        implied = implied_iou(probabilities, thinned(self.mask))
+        return self._trust * implied**self._calibration.power
+
+
+_PER_CAPTURE = ("mask", "used", "_logits", "_lifted", "_trust")
+
+
+def judged(batch: Prediction, judgement: np.ndarray, certain: bool, force: bool) -> Prediction:
+    """A batch under the judge's (B, 6) outputs: each verdict's probability, and then its trust."""
+    assert batch._logits is not None
+    verdicts, trusts = [], []
+    for index, (*shares, trust) in enumerate(judgement.tolist()):
+        odds = dict(zip(VERDICTS, shares, strict=True))
+        verdict = _verdict(odds, batch._calibration.refuse_from, certain)
+        if verdict == EMPTY:
+            trust = odds[EMPTY]
+        elif verdict in REFUSED and not force:
+            trust = 0.0
+        if verdict == EMPTY or (verdict in REFUSED and not force):
+            batch.mask[index], batch._logits[index] = 0, -_CERTAIN_LOGIT
+            if batch._logits.shape[1] > 1:
+                batch._logits[index, 0] = 0
+        verdicts.append(verdict)
+        trusts.append(trust)
+    return replace(batch, verdict=np.array(verdicts), _trust=np.array(trusts, np.float32))
+
+
+def _verdict(odds: dict[str, float], refuse_from: float, certain: bool) -> str:
+    if odds[EMPTY] > _SURELY_EMPTY:
+        return EMPTY
+    if odds[OTHER_PATTERNS] + odds[TOO_NOISY] > refuse_from:
+        if odds[TOO_NOISY] > odds[OTHER_PATTERNS]:
+            return TOO_NOISY
+        return UNFAMILIAR if certain else OTHER_PATTERNS
+    return UNFAMILIAR if 1 - odds[SOUND] - odds[EMPTY] > _SURELY_STRANGE else SOUND

@@ -1,36 +1,35 @@
-"""Simulating a bench for a model, and scoring the model on a dataset."""
+"""Scoring a model on a dataset, through a simulated bench."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import logging
 from typing import Any
 
 import numpy as np
 
-from spilift.datasets import SPLITS, Dataset, Split, load_dataset, read_scene
-from spilift.datasets.dataset import to_unit
-from spilift.datasets.images import decode_all
+from spilift.datasets import SPLITS, Dataset, Split, load_for_model
 from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.metrics import best_constant_mask
 from spilift.optics import Faults
 from spilift.optics import simulate as simulate
 from spilift.runtime.model import Model
-from spilift.runtime.scoring import score_split
+from spilift.tasks import TASKS
+
+log = logging.getLogger(__name__)
 
 
-def simulate_files(model: Model, paths: Sequence[Path], **noise: Any) -> np.ndarray:
-    """(B, M) readings of image files, prepared as the model's training images were."""
-    side, grey = model.acquisition.side, model.card.grey
-    rng = np.random.default_rng(noise.pop("seed", 1))
-    scenes = decode_all(lambda path: read_scene(path, side, grey), paths)
-    return np.stack([simulate(model.acquisition, to_unit(s), seed=rng, **noise) for s in scenes])
-
-
-def dataset_for(model: Model, data: PathLike) -> Dataset:
-    """`data` at the model's size, split as in its training, so that no scene changes sides."""
-    recipe, side = model.card.recipe, model.acquisition.side
-    with_masks = model.card.output == "mask"
-    return load_dataset(str(data), side, recipe["split_seed"], recipe["group"], with_masks)
+def dataset_for(model: Model, data: PathLike, split: str = "test") -> Dataset:
+    """`data` prepared and split as in the model's training, so that no scene changes sides."""
+    recipe = model.card.recipe
+    dataset = load_for_model(
+        *(str(data), model.acquisition.size, model.classes, model.card.grey),
+        split=split,
+        split_seed=recipe["split_seed"],
+        group=recipe["group"],
+        fit=model.card.fit,
+    )
+    for note in dataset.notes:
+        log.info("Note: %s", note)
+    return dataset
 
 
 def evaluate(
@@ -44,11 +43,15 @@ def evaluate(
     split: str = "test",
     seed: int = 1,
 ) -> dict[str, Any]:
-    """Scores on one split, as fractions of 1, beside those of the best constant mask."""
+    """Scores on one split, as fractions of 1, beside those of the best constant mask.
+
+    For example, `evaluate(load("digits"), "mnist", snr=20)["foreground_miou"]`.
+    """
     if split not in (*SPLITS, "all"):
         raise SpiliftError(f"Unknown split '{split}'. Use one of: {', '.join(SPLITS)}, all.")
-    shown = model.first_patterns(measurements)
-    dataset = data if isinstance(data, Dataset) else dataset_for(model, data)
+    model = model.with_patterns(model.acquisition, model.acquisition.size)
+    shown, score = model.first_patterns(measurements), TASKS[model.card.output].score
+    dataset = data if isinstance(data, Dataset) else dataset_for(model, data, split)
     if len(dataset.classes) != len(model.classes):
         raise SpiliftError(
             f"The model has the classes {model.classes}, but {dataset.name} has "
@@ -62,13 +65,11 @@ def evaluate(
         # Unchecked: a blank test scene counts as a mistake or a success, and stops nothing.
         return model.run(readings)
 
-    scores = score_split(respond, part, model.classes)
+    scores = score(respond, part, model.classes)
     scores["per_image"] = dict(zip(part.names, scores["per_image"], strict=True))
-    if model.classes and dataset.train.masks is not None:
+    if model.classes and dataset.train.masks is not None and len(dataset.train):
         constant = best_constant_mask(dataset.train.masks, len(model.classes))
-        floor = score_split(
-            lambda scenes: np.broadcast_to(constant, scenes.shape), part, model.classes
-        )
+        floor = score(lambda scenes: np.broadcast_to(constant, scenes.shape), part, model.classes)
         scores["constant_mask"] = {
             key: floor[key] for key in ("foreground_miou", "foreground_mdice")
         }

@@ -1,42 +1,50 @@
-"""Loading a model file, and turning readings into masks with ONNX Runtime."""
+"""Loading a model file, and turning readings into masks."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
+import copy
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.typing import ArrayLike
 
 from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.files import PathLike
-from spilift.optics import Acquisition
+from spilift.lifting import Prior
+from spilift.lifting.cache import lift_any
+from spilift.optics import Acquisition, min_max
+from spilift.optics.resampling import resampled
+from spilift.optics.sizes import Size, SizeLike, as_size
 from spilift.runtime.card import FORMAT_VERSION, SEAL_LENGTH, VERSION_KEY, ModelCard, seal
-from spilift.runtime.confidence import Calibration, Prediction
+from spilift.runtime.checks import as_numbers, as_presence, checked
+from spilift.runtime.confidence import Calibration, Prediction, judged, most_likely
+from spilift.runtime.graphs import JUDGEMENT, LIFTED, LOGITS, PICTURE, Graphs
 from spilift.runtime.streaming import Stream
 
 MODEL_FILE = "model.onnx"
 RECIPE_FILE = "recipe.json"
 BUNDLED = ("digits", "cells", "shapes")
 BUNDLED_FOLDER = Path(__file__).parents[1] / "bundled"
-INPUT, LOGITS = "readings", "logits"
+FEWEST_READINGS = 16
 _MAX_MODEL_BYTES = 2**31
-_SMALL_MODEL_BYTES = 2**24
-_CHUNK = 8
 
 
 class Model:
-    """A trained system: its acquisition, and the way from readings to masks."""
+    """A trained system: the patterns that it reads, and the way from their readings to masks.
 
-    def __init__(
-        self, session: onnxruntime.InferenceSession, card: ModelCard, workers: int
-    ) -> None:
-        self._session, self._workers = session, workers
-        self.card, self.calibration = card, Calibration(**card.calibration or {})
+    >>> model = load("shapes").with_patterns(Acquisition.named("fourier", 64, 400))
+    >>> model.predict(model.acquisition.measure(np.pad(np.ones((20, 20)), 22))).shape
+    (128, 128)
+    """
 
-    @property
-    def acquisition(self) -> Acquisition:
-        return self.card.acquisition
+    def __init__(self, graphs: Graphs, card: ModelCard) -> None:
+        self._graphs, self.card = graphs, card
+        self.calibration = Calibration(**card.calibration or {})
+        self.acquisition = card.acquisition
+        """The patterns that it reads: its own, unless `with_patterns` gave it others."""
+        self.size: Size = card.acquisition.size
+        """The rows and columns of its masks."""
+        self.fewest_measurements = card.fewest_measurements
+        self._reads_own, self._finds_dark = True, False
 
     @property
     def classes(self) -> list[str]:
@@ -45,63 +53,115 @@ class Model:
 
     @property
     def reads_subsets(self) -> bool:
-        return self.card.fewest_measurements < self.acquisition.measurements
+        return self.fewest_measurements < self.acquisition.measurements
+
+    @property
+    def reads_any_patterns(self) -> bool:
+        """Whether it carries a prior, and with it a picture, as default models do."""
+        return self.card.prior is not None
+
+    @property
+    def has_judge(self) -> bool:
+        """A run of only a few steps leaves its judge untrained."""
+        return self.calibration.refuse_from < 1
+
+    @cached_property
+    def _prior(self) -> Prior:
+        assert self.card.prior is not None
+        return Prior.from_record(self.card.prior)
 
     def __repr__(self) -> str:
         return f"<spilift {self.card.recipe['system']} model for {self.acquisition}>"
 
-    def predict(self, readings: ArrayLike, present: np.ndarray | None = None) -> np.ndarray:
-        """(M,) or (B, M) pair differences, in any unit, to (H, W) or (B, H, W) uint8 class ids.
+    def with_patterns(self, acquisition: Acquisition, size: SizeLike | None = None) -> "Model":
+        """The same model, reading those patterns.
 
+        Its masks have this `size`; by default the patterns' aspect ratio, and as long a side as
+        before.
+        """
+        own = self.card.acquisition
+        is_own = acquisition == own and acquisition.encoding is own.encoding
+        if not is_own and not self.reads_any_patterns:
+            raise SpiliftError(
+                f"This model reads only its own {own}. Train the default system again to get one "
+                "that reads any."
+            )
+        model, scale = copy.copy(self), max(own.size) / max(acquisition.size)
+        if not is_own:
+            model._prior, model.fewest_measurements = self._prior, FEWEST_READINGS
+        else:
+            model.fewest_measurements = self.card.fewest_measurements
+        model.acquisition, model._reads_own = acquisition, is_own
+        height, width = (max(1, round(side * scale)) for side in acquisition.size)
+        model.size = (height, width) if size is None else as_size(size)
+        return model
+
+    def with_dark_objects(self) -> "Model":
+        """The same model for scenes of the opposite contrast, such as backlit ones."""
+        if not self.reads_any_patterns:
+            raise SpiliftError("Only a default model can look for dark objects. Train it again.")
+        model = copy.copy(self)
+        model._finds_dark = True
+        return model
+
+    def predict(self, readings: ArrayLike, present: ArrayLike | None = None) -> np.ndarray:
+        """(M,) or (B, M) readings, in any unit, to (H, W) or (B, H, W) uint8 class ids.
+
+        This is the bare fast path. It asks no judge, so noise and other patterns get a mask too.
         A model trained on subsets also takes just the first readings, or (M,) or (B, M) booleans
         that say which are `present`. A reconstruction probe gives float32 images.
         """
-        values = _as_numbers(readings)
-        (output,) = self._outputs([self.card.output], self._checked(np.atleast_2d(values), present))
+        values = as_numbers(readings)
+        output = self.run(self._checked(values, present))
         return output[0] if values.ndim == 1 else output
 
-    def assess(self, readings: ArrayLike, present: np.ndarray | None = None) -> Prediction:
-        """As `predict`, with each pixel's probabilities and each mask's expected IoU."""
-        values = _as_numbers(readings)
-        names = [self.card.output, *[LOGITS] * bool(self.card.calibration)]
-        outputs = self._outputs(names, self._checked(np.atleast_2d(values), present))
-        mask, *logits = (output[0] if values.ndim == 1 else output for output in outputs)
-        used = np.broadcast_to(True if present is None else present, values.shape).sum(axis=-1)
-        return Prediction(mask, used, logits[0] if logits else None, self.calibration)
+    def assess(
+        self,
+        readings: ArrayLike,
+        present: ArrayLike | None = None,
+        *,
+        certain: bool = False,
+        force: bool = False,
+    ) -> Prediction:
+        """As `predict`, with the judge's verdict, probabilities, an expected IoU and a picture.
+
+        A capture that the judge refuses has a blank mask that expects 0, unless `force` is given.
+        `certain` says that the patterns are beyond doubt.
+        """
+        values = as_numbers(readings)
+        batch = self._checked(values, present)
+        used, rule = np.count_nonzero(batch, axis=1), self.calibration
+        if self.reads_any_patterns:
+            if (lifted := self._lifted(batch)) is None:
+                outputs = ["mask", LOGITS, JUDGEMENT, LIFTED]
+                *found, lifted = self._graphs.run("assess", outputs, self._own_input(batch))
+            else:
+                found = self._graphs.run("assess lifted", ["mask", LOGITS, JUDGEMENT], lifted)
+            masks, logits = self._resized(*found[:2])
+            prediction = Prediction(masks, used, logits, rule, lifted, self._draw)
+            if self.has_judge:
+                prediction = judged(prediction, found[2], certain, force)
+        elif self.card.calibration:
+            masks, logits = self._graphs.run("assess", ["mask", LOGITS], self._own_input(batch))
+            prediction = Prediction(masks, used, logits, rule)
+        else:
+            prediction = Prediction(self.run(batch), used, None, rule)
+        return prediction[0] if values.ndim == 1 else prediction
 
     def stream(self, agreement: float | None = None) -> Stream:
         """Start a capture that can stop early. `agreement` replaces the calibrated rule."""
         return Stream(self, agreement)
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        """The graph on (B, m) readings, unchecked. A missing reading is 0, or off the end."""
-        return self._outputs([self.card.output], self._padded(batch))[0]
+        """The outputs for (B, m) readings, unchecked. A missing reading is 0, or off the end."""
+        if (lifted := self._lifted(batch)) is None:
+            return self._graphs.run("predict", [self.card.output], self._own_input(batch))[0]
+        return self._resized(*self._graphs.run("predict lifted", ["mask", LOGITS], lifted))[0]
 
-    def _padded(self, batch: np.ndarray) -> np.ndarray:
-        whole = np.zeros((len(batch), self.acquisition.measurements), np.float32)
-        whole[:, : batch.shape[1]] = batch
-        return whole
-
-    def _outputs(self, names: list[str], batch: np.ndarray) -> list[np.ndarray]:
-        if 0 < len(batch) <= _CHUNK:
-            return self._session.run(names, {INPUT: batch})
-        size, planes = self.acquisition.size, len(self.classes) if len(self.classes) > 2 else 1
-        outputs = [
-            np.empty(
-                (len(batch), *[planes] * (name == LOGITS), *size),
-                np.uint8 if name == "mask" else np.float32,
-            )
-            for name in names
-        ]
-
-        def fill(start: int) -> None:
-            chunk = slice(start, start + _CHUNK)
-            for output, part in zip(outputs, self._outputs(names, batch[chunk]), strict=True):
-                output[chunk] = part
-
-        with ThreadPoolExecutor(self._workers) as pool:
-            list(pool.map(fill, range(0, len(batch), _CHUNK)))
-        return outputs
+    def check_rate(self, count: int | None) -> None:
+        """Refuse a limit on the readings of captures that this model could never work with."""
+        if count is not None and not (self.reads_any_patterns and count >= FEWEST_READINGS):
+            self._check_count(count)
 
     def first_patterns(self, count: int | None) -> Acquisition:
         """The first `count` patterns, or all, provided that the model can read so few."""
@@ -109,12 +169,42 @@ class Model:
             self._check_count(count)
         return self.acquisition.first(count)
 
+    def _own_input(self, batch: np.ndarray) -> np.ndarray:
+        whole = np.zeros((len(batch), self.acquisition.measurements), np.float32)
+        whole[:, : batch.shape[1]] = batch
+        return whole
+
+    def _lifted(self, batch: np.ndarray) -> np.ndarray | None:
+        """None where the file's own lift is exact: for its own patterns, with no gaps."""
+        if self._reads_own and self.size == self.acquisition.size and not self._finds_dark:
+            if not self.reads_any_patterns or batch.all():
+                return None
+            present = batch[:, self.acquisition.is_ac[: batch.shape[1]]] != 0
+            if not (present[:, 1:] > present[:, :-1]).any():
+                return None
+        assert self.card.parts is not None
+        shown = self.acquisition.first(batch.shape[1])
+        if self._finds_dark:
+            batch = np.where(shown.is_ac, -batch, batch)
+        return lift_any(self._prior, shown, batch.astype(np.float32), self.card.parts["grid"])
+
+    def _resized(self, masks: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if masks.shape[1:] == self.size:
+            return masks, logits
+        logits = resampled(logits, self.size, smooth=True)
+        return most_likely(logits), logits
+
+    def _draw(self, lifted: np.ndarray) -> np.ndarray:
+        (pictures,) = self._graphs.run("draw", [PICTURE], lifted)
+        pictures = resampled(pictures, self.size, smooth=True)
+        return min_max(-pictures if self._finds_dark else pictures)
+
     def _check_count(self, count: int) -> None:
         """Refuse a number of readings that this model was not trained to read."""
-        fewest, most = self.card.fewest_measurements, self.acquisition.measurements
+        fewest, most = self.fewest_measurements, self.acquisition.measurements
         if fewest <= count <= most:
             return
-        wanted = f"{fewest} to {most}" if self.reads_subsets else f"{most}"
+        wanted = f"{fewest} to {most}" if self.reads_subsets else f"{fewest}"
         remedy = "Give one pair difference for each pattern, in display order."
         if count == 2 * most:
             remedy = "If these are the halves of pairs, subtract each negative from its positive."
@@ -122,50 +212,17 @@ class Model:
             remedy = "Measure them all, or train the default system, which reads any rate."
         raise SpiliftError(f"The model reads {wanted} measurements, but got {count}. {remedy}")
 
-    def _checked(self, batch: np.ndarray, present: np.ndarray | None) -> np.ndarray:
-        count = batch.shape[1]
-        self._check_count(count)
-        used = self.acquisition.is_ac[:count]
-        if present is not None:
-            self._check_count(int(np.min(np.sum(present, axis=-1))))
-            batch, used = np.where(present, batch, 0), used & present
-        peak = np.abs(batch).max(axis=1)
-        spread = batch.max(1, where=used, initial=-np.inf) - batch.min(
-            1, where=used, initial=np.inf
-        )
-        # With two patterns, the one AC reading has nothing to differ from. NaN fails either test.
-        sound = (spread if count > 2 else peak) > 1e-6 * peak
-        if not sound.all():
-            raise _unsound(batch, int(sound.argmin()))
-        # Only readings beyond float32's range lose their unit, since ADMM's weight depends on it.
-        if not ((peak > 1e-20) & (peak < 1e20)).all():
-            batch = batch / peak[:, None]
-        return self._padded(batch)
-
-
-def _unsound(batch: np.ndarray, capture: int) -> SpiliftError:
-    if len(lost := np.flatnonzero(~np.isfinite(batch[capture]))):
-        return SpiliftError(
-            f"Reading {lost[0]} of capture {capture} (counting from 0) is "
-            f"{batch[capture, lost[0]]}: NaN and infinite values give no mask. Measure again."
-        )
-    return SpiliftError(
-        f"Capture {capture} (counting from 0) is flat: its readings do not change with the "
-        "pattern. Check the light, the detector's range and the trigger."
-    )
-
-
-def _as_numbers(readings: ArrayLike) -> np.ndarray:
-    try:
-        values = np.asarray(readings)
-    except ValueError as error:
-        raise SpiliftError("The captures differ in length. Give them all the same.") from error
-    if values.dtype.kind not in "fiu" or values.ndim not in (1, 2):
-        raise SpiliftError(
-            "Readings must be real numbers of shape (M,) or (B, M), "
-            f"not {values.dtype} of shape {values.shape}."
-        )
-    return values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
+    def _checked(self, values: np.ndarray, present: ArrayLike | None) -> np.ndarray:
+        batch = np.atleast_2d(values)
+        self._check_count(batch.shape[1])
+        is_ac, given = self.acquisition.is_ac[: batch.shape[1]], as_presence(present, batch.shape)
+        if given is not None and self.reads_any_patterns:
+            # A short capture is not refused for a lost DC pair, or for a dropout or two.
+            if (fewest := int(given.sum(axis=1).min())) < 0.75 * self.fewest_measurements:
+                self._check_count(fewest)
+        elif given is not None:
+            self._check_count(int((given | ~is_ac).sum(axis=1).min()))
+        return checked(batch, given, is_ac, self.reads_any_patterns)
 
 
 def _model_path(source: PathLike) -> Path:
@@ -195,21 +252,12 @@ def load(source: PathLike, threads: int | None = None) -> Model:
     """
     path = _model_path(source)
     damaged = f"{path} is damaged, or is no spilift model. Copy it again from its run folder."
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
     if path.stat().st_size > _MAX_MODEL_BYTES:
         raise SpiliftError(f"{path} is over 2 GiB, the limit of an ONNX file, and so is no model.")
     content = path.read_bytes()
-    # A small network's layers are too short to share out, so its cores each take whole captures.
-    is_small = len(content) < _SMALL_MODEL_BYTES
-    options.intra_op_num_threads = 1 if is_small else threads or 0
-    workers = (threads or os.cpu_count() or 1) if is_small else 1
     try:
-        session = onnxruntime.InferenceSession(
-            content, options, ["CPUExecutionProvider"], enable_fallback=False
-        )
-        metadata = session.get_modelmeta().custom_metadata_map
-        version = int(metadata[VERSION_KEY])
+        graphs = Graphs(content, threads)
+        version = int(graphs.metadata[VERSION_KEY])
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         raise SpiliftError(damaged) from error
     if version > FORMAT_VERSION:
@@ -220,6 +268,8 @@ def load(source: PathLike, threads: int | None = None) -> Model:
     if content[-SEAL_LENGTH:] != seal(content):
         raise SpiliftError(damaged)
     try:
-        return Model(session, ModelCard.from_metadata(metadata), workers)
+        card = ModelCard.from_metadata(graphs.metadata)
+        graphs.use_parts(card.parts)
+        return Model(graphs, card)
     except DAMAGED_RECORD as error:
         raise SpiliftError(damaged) from error

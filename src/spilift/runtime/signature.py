@@ -1,4 +1,4 @@
-"""Telling whether readings came from a model's own learned patterns.
+"""Telling whether readings came from the learned patterns of a model of format 2.
 
 Learned sets resemble each other, so the frames of an earlier training give readings of the right
 sizes, and a wrong mask. Only the right set gives them the correlations seen in training.
@@ -17,14 +17,6 @@ _FEWEST = 64
 _NOISE_SHARES = 10.0 ** np.arange(-2, 2.1, 0.5)[:, None]
 _PLAINLY_WORSE = -6.0
 _ABOVE_NOISE = 4.0
-
-
-def make_signature(readings: np.ndarray) -> str:
-    """From (n, M) readings, DC first: the lower triangle of their second moments, in base64."""
-    ac = readings[:, 1 : _READINGS + 1].astype(np.float64)
-    ac /= np.linalg.norm(ac, axis=1, keepdims=True) + 1e-9
-    moments = ac.T @ ac * ac.shape[1] / len(ac)
-    return base64.b64encode(moments[np.tril_indices(len(moments))].astype("<f2").data).decode()
 
 
 @lru_cache(maxsize=8)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from spilift.errors import SpiliftError
 from spilift.metrics import confusion_matrices, per_image_iou
 from spilift.runtime.confidence import Calibration, Prediction, thinned
+from spilift.verdicts import EMPTY, SOUND
 
 if TYPE_CHECKING:
     from spilift.runtime.model import Model
@@ -42,26 +43,31 @@ class Stream:
     def __init__(self, model: "Model", agreement: float | None = None) -> None:
         self._model = model
         self._rule = model.calibration if agreement is None else Calibration(settled_at=agreement)
-        self._counts = look_counts(model.card.fewest_measurements, model.acquisition.measurements)
+        self._counts = look_counts(model.fewest_measurements, model.acquisition.measurements)
         self._readings: list[float] = []
         self._masks: list[np.ndarray] = []
         self.prediction: Prediction | None = None
         """From the latest look; None before the first."""
         self.settled = False
+        """Never while the judge is in doubt, even after the last pattern."""
 
     @property
     def wanted(self) -> int:
-        """How many more readings the next look needs; 0 once the mask has settled."""
-        return 0 if self.settled else self._counts[len(self._masks)] - len(self._readings)
+        """How many more readings the next look needs; 0 once there will be no other."""
+        return 0 if self._is_over else self._counts[len(self._masks)] - len(self._readings)
+
+    @property
+    def _is_over(self) -> bool:
+        return self.settled or len(self._masks) == len(self._counts)
 
     def push(self, readings: ArrayLike) -> bool:
         """Add the next pair difference, or several. True once the mask has settled."""
         values = np.atleast_1d(readings)
         if values.ndim != 1 or values.dtype.kind not in "fiu" or not np.isfinite(values).all():
             raise SpiliftError("A stream takes one finite number, or a list of them, at a time.")
-        if not self.settled:
+        if not self._is_over:
             self._readings += values.tolist()
-        while not self.settled and self.wanted <= 0:
+        while not self._is_over and self.wanted <= 0:
             count = self._counts[len(self._masks)]
             if count < self._counts[-1] and not np.ptp(self._readings[1:count]):
                 # Coarse patterns can miss a scene that finer ones will see.
@@ -71,5 +77,6 @@ class Stream:
             self._masks.append(self.prediction.mask[None])
             agreed = agreement(self._masks, len(self._model.classes))
             is_last = count == self._counts[-1]
-            self.settled = is_last or bool(has_settled(agreed, count, self._rule)[0])
+            if self.prediction.verdict in (None, SOUND, EMPTY):
+                self.settled = is_last or bool(has_settled(agreed, count, self._rule)[0])
         return self.settled

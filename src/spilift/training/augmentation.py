@@ -15,6 +15,10 @@ from torch.nn import functional
 from spilift.datasets import Split
 from spilift.networks.fronts import quantise
 from spilift.optics.arrays import like
+from spilift.optics.sizes import Size
+
+_FAR_SHARE, _FAR = 0.1, 2.5
+"""So many scenes are turned and shifted so much further, as on a bench that is badly aligned."""
 
 Rng = np.random.Generator
 Augmentation = Callable[[Tensor, Tensor, Rng], tuple[Tensor, Tensor]]
@@ -30,32 +34,50 @@ def augmentation_for(name: str, split: Split) -> Augmentation:
     return paper_augmentation if name == "paper" else unchanged
 
 
-def _grid(transforms: np.ndarray, reference: Tensor) -> Tensor:
+def _grid(transforms: np.ndarray, reference: Tensor, size: Size | None = None) -> Tensor:
     """Where each output pixel reads from, for (B, 2, 3) maps in [-1, 1] coordinates."""
-    side, maps = reference.shape[-1], like(transforms, reference)
-    axis = (torch.arange(side, device=reference.device) + 0.5) * (2 / side) - 1
+    (height, width), maps = size or reference.shape[-2:], like(transforms, reference)
+    xs, ys = (
+        (torch.arange(side, device=reference.device)[:, None] + 0.5) * (2 / side) - 1
+        for side in (width, height)
+    )
     # Summing a row and a column is several times faster than affine_grid's matrix product.
-    along = axis[:, None] * maps[:, None, :, 0] + maps[:, None, :, 2]
-    down = axis[:, None] * maps[:, None, :, 1]
-    grid: Tensor = along.flatten(1)[:, None] + down.repeat(1, 1, side)
-    return grid.view(-1, side, side, 2)
+    along = xs * maps[:, None, :, 0] + maps[:, None, :, 2]
+    grid: Tensor = along.flatten(1)[:, None] + (ys * maps[:, None, :, 1]).repeat(1, 1, width)
+    return grid.view(-1, height, width, 2)
 
 
 def _warp(maps: Tensor, grid: Tensor, mode: str = "bilinear", padding: str = "border") -> Tensor:
     if padding == "border":
         # Clamping is the same as border padding, which Apple's GPUs lack.
-        edge = 1 - 1 / maps.shape[-1]
+        edge = 1 - 1 / min(maps.shape[-2:])
         grid = grid.clamp(-edge, edge)
     return functional.grid_sample(maps, grid, mode, align_corners=False)
 
 
-def _rotations(angles: np.ndarray) -> np.ndarray:
+def rotations(angles: np.ndarray) -> np.ndarray:
     cos, sin = np.cos(angles), np.sin(angles)
     return np.stack([cos, -sin, sin, cos], axis=1).reshape(-1, 2, 2)
 
 
 def _affine(linear: np.ndarray, shift: np.ndarray) -> np.ndarray:
     return np.concatenate([linear, shift[:, :, None]], axis=2)
+
+
+def moved(
+    maps: Tensor,
+    linear: np.ndarray,
+    shift: np.ndarray,
+    size: Size | None = None,
+    start: tuple[float, float] = (0, 0),
+) -> Tensor:
+    """(B, K, H, W) maps under (B, 2, 2) maps of square pixels, and (B, 2) shifts in half sides.
+
+    They are sampled on a grid of `size`, which is moved by `start` (x, y) in half sides.
+    """
+    aspect = np.array(maps.shape[:1:-1])
+    linear = linear * aspect / aspect[:, None]
+    return _warp(maps, _grid(_affine(linear, shift + linear @ start), maps, size))
 
 
 def paper_augmentation(scenes: Tensor, targets: Tensor, rng: Rng) -> tuple[Tensor, Tensor]:
@@ -67,7 +89,7 @@ def paper_augmentation(scenes: Tensor, targets: Tensor, rng: Rng) -> tuple[Tenso
     pixels = (rng.uniform(0.85, 1, count) * side).astype(int)
     corner = rng.integers(0, side - pixels[:, None] + 1, (count, 2))
     flips = np.stack([rng.choice([-1, 1], count), np.ones(count)], axis=1)
-    linear = flips[:, :, None] * _rotations(np.radians(rng.uniform(-15, 15, count)))
+    linear = flips[:, :, None] * rotations(np.radians(rng.uniform(-15, 15, count)))
     half = pixels[:, None] / side
     home = np.repeat(half - 1, 2, axis=1)
     centre = home + 2 * corner / side
@@ -105,18 +127,24 @@ class AffineAugmentation:
         # With many scenes, leaving most untouched lets the network learn where things really are.
         share = float(np.clip(1500 / len(split), 0.3, 1))
         mirror, upside_down, diagonal = _symmetries(split)
-        return cls(share, mirror, upside_down, mirror and upside_down and diagonal)
+        is_square = split.images.shape[1] == split.images.shape[2]
+        return cls(share, mirror, upside_down, mirror and upside_down and diagonal and is_square)
 
     def __call__(self, scenes: Tensor, targets: Tensor, rng: Rng) -> tuple[Tensor, Tensor]:
-        maps = torch.cat([scenes, targets], dim=1)
-        count = round(self.share * len(maps))
-        angles = rng.uniform(-1, 1, count) * (np.pi if self.any_angle else 0.1)
-        stretch = np.exp(rng.uniform(-0.1, 0.1, (count, 1)) + rng.uniform(-0.05, 0.05, (count, 2)))
-        flips = np.where([self.mirror, self.upside_down], rng.choice([-1, 1], (count, 2)), 1)
-        linear = (flips * stretch)[:, :, None] * _rotations(angles)
-        grid = _grid(_affine(linear, rng.uniform(-0.08, 0.08, (count, 2))), maps)
-        maps[:count] = _warp(maps[:count], grid)
+        maps = moved(torch.cat([scenes, targets], dim=1), *self.draw(len(scenes), rng))
         return maps[:, :1], maps[:, 1:]
+
+    def draw(self, count: int, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
+        """The linear maps and the shifts for `moved`."""
+        reach = np.where(rng.random((count, 1)) < _FAR_SHARE, _FAR, 1)
+        angles = rng.uniform(-1, 1, count) * (np.pi if self.any_angle else 0.1 * reach[:, 0])
+        stretch = np.exp(rng.uniform(-0.1, 0.1, (count, 1)) + rng.uniform(-0.05, 0.05, (count, 2)))
+        linear = stretch[:, :, None] * rotations(angles)
+        shift = reach * rng.uniform(-0.08, 0.08, (count, 2))
+        is_still = rng.random(count) >= self.share
+        linear[is_still], shift[is_still] = np.eye(2), 0
+        flips = np.where([self.mirror, self.upside_down], rng.choice([-1, 1], (count, 2)), 1)
+        return flips[:, :, None] * linear, shift
 
 
 def _symmetries(split: Split) -> list[bool]:

@@ -21,7 +21,7 @@ _CHUNK = 32
 _FITTED_PIXELS = 2**18
 
 
-def calibrate(trainer: Trainer, classes: int, fewest: int, scenes: int) -> Calibration:
+def fit_confidence(trainer: Trainer, classes: int, fewest: int, scenes: int) -> Calibration:
     """From so many validation `scenes`; a small split meets several draws of the conditions."""
     split, read = trainer.validation, trainer.mixed_conditions()
     assert split.masks is not None
@@ -69,7 +69,7 @@ def _stopping_rule(trainer: Trainer, classes: int, fewest: int, scenes: int) -> 
 
     def first(count: int, scenes: Tensor) -> Tensor:
         position = torch.arange(acquisition.measurements, device=scenes.device)
-        return acquisition.measure(scenes) * (position < count)
+        return trainer.measure(scenes) * (position < count)
 
     def looks(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert split.masks is not None

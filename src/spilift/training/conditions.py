@@ -1,42 +1,102 @@
 """The benches that a recipe trains for: their faults, their noise and the readings they lose."""
 
+from dataclasses import replace
+from functools import lru_cache
+
 import numpy as np
+import torch
 from torch import Tensor
 
-from spilift.optics import Acquisition, add_gaussian_noise
+from spilift.datasets.clutter import vignetting
+from spilift.optics import Acquisition, Detector, Faults
 from spilift.optics.arrays import like
 from spilift.optics.faults import ORDINARY
+from spilift.optics.noise import gaussian_noise, noise_level
 from spilift.training.augmentation import Rng
 from spilift.training.recipe import Recipe
 
 FEWEST_IN_SUBSET = 16
+ROUGH = replace(
+    ORDINARY.scaled(2), drift=0.35, saturation=0.15, flicker=0.05, coupling=0.02, adc_step=2**-8
+)
+"""A bench under room light, with a sound card or an 8-bit converter."""
+_ROUGH_SHARE = 0.1
+_DIM_SHARE, _DIMMEST_DB = 0.06, -10
+_EMPTY_SHARE, _VEILED_SHARE = 0.03, 0.05
+
+
+def draw_faults(recipe: Recipe, count: int, rng: Rng) -> Faults | None:
+    if not recipe.faults:
+        return None
+    is_rough = recipe.traits.any_patterns and rng.random() < _ROUGH_SHARE
+    return (ROUGH if is_rough else ORDINARY).scaled(recipe.faults).draw(count, rng)
+
+
+def through_optics(recipe: Recipe, scenes: Tensor, rng: Rng) -> Tensor:
+    """(B, H, W) scenes as they fall on the modulator. Every other one meets a perfect bench."""
+    seen = scenes.clone()
+    seen[::2] = Detector(faults=draw_faults(recipe, len(seen[::2]), rng)).seen(scenes[::2], rng)
+    return seen
 
 
 def draw_readings(
-    recipe: Recipe, acquisition: Acquisition, scenes: Tensor, rng: Rng
+    recipe: Recipe, acquisition: Acquisition, seen: Tensor, rng: Rng, whole: bool = False
 ) -> tuple[Tensor, Tensor]:
     """(B, M) readings of (B, H, W) scenes, with 0 for a missing one, and which are present."""
-    count = len(scenes)
-    if recipe.faults:
-        # Every other scene meets a perfect bench.
-        faults, scenes = ORDINARY.scaled(recipe.faults).draw((count + 1) // 2, rng), scenes.clone()
-        scenes[::2] = faults.on_scenes(scenes[::2], rng)
-    readings: Tensor = acquisition.measure(scenes)
-    if recipe.faults:
-        totals = scenes[::2].sum(dim=(1, 2))
-        levels = acquisition.encoding.levels(readings[::2], totals)
-        levels = faults.on_levels(levels, totals, acquisition, rng)
-        readings[::2] = acquisition.encoding.readings(levels)
+    count, readings = len(seen), acquisition.measure(seen)
+    if (faults := draw_faults(recipe, len(seen[::2]), rng)) is not None:
+        totals = seen[::2].sum(dim=(1, 2))
+        readings[::2] = Detector(faults=faults).spoil(acquisition, readings[::2], totals, rng)
     present = np.ones(acquisition.measurements, bool)
-    if recipe.subsets:
+    if recipe.subsets and not whole:
         present = random_subsets(count, len(present), rng)
     if recipe.train_snr is not None:
         noisy = rng.random(count) < recipe.noisy_share
         snr = np.where(noisy, rng.uniform(*recipe.train_snr, count), np.inf)
+        if recipe.traits.any_patterns and recipe.faults:
+            dim = rng.uniform(min(_DIMMEST_DB, recipe.train_snr[0]), recipe.train_snr[0], count)
+            snr = np.where(rng.random(count) < _DIM_SHARE, dim, snr)
         reference = present & (acquisition.is_ac | (recipe.noise_reference == "all"))
-        readings = add_gaussian_noise(readings, snr, reference, rng)
+        signal = readings
+        if recipe.noise_reference == "radial" and not whole:
+            signal = _radial(acquisition.size, acquisition.measurements).measure(seen)
+        readings = readings + gaussian_noise(readings, noise_level(signal, snr, reference), rng)
     kept = like(present.astype(np.float32), readings)
-    return readings * kept, kept
+    return never_zero(readings) * kept, kept
+
+
+@lru_cache(maxsize=2)
+def _radial(size: tuple[int, int], count: int) -> Acquisition:
+    return Acquisition.named("radial", size, count)
+
+
+def never_zero(readings: Tensor) -> Tensor:
+    """A reading of exactly 0 would be taken for a missing one."""
+    return torch.where(readings == 0, 1e-9 * readings.abs().amax(dim=1, keepdim=True), readings)
+
+
+def empty_fields(count: int, like_these: Tensor, rng: Rng) -> Tensor:
+    """(count, H, W) light that falls on no object."""
+    size = like_these.shape[-2], like_these.shape[-1]
+    return like(np.stack([vignetting(size, rng) for _ in range(count)]), like_these)
+
+
+def with_empty_fields(scenes: Tensor, targets: Tensor, rng: Rng) -> None:
+    """Replace a few of the (B, 1, H, W) scenes by bare light, and dim a few more under it.
+
+    The lift scales every picture alike, so untrained, vignetting would pass for an object.
+    """
+    for index, draw in enumerate(rng.random(len(scenes))):
+        if draw < _EMPTY_SHARE:
+            scenes[index] = empty_fields(1, scenes, rng)
+            if rng.random() < 0.3:  # Even light, which leaves only noise.
+                scenes[index] = 0.5 + 0.01 * torch.randn_like(scenes[index])
+            targets[index] = 0
+        elif draw < _EMPTY_SHARE + _VEILED_SHARE:
+            light = empty_fields(1, scenes, rng) ** 0.4
+            scenes[index] = light * torch.lerp(
+                scenes[index], light.new_ones(1), rng.uniform(0, 0.8)
+            )
 
 
 def random_subsets(count: int, measurements: int, rng: Rng) -> np.ndarray:

@@ -6,21 +6,18 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from spilift.datasets import Split
-from spilift.optics import Acquisition
-from spilift.training.augmentation import Augmentation
+from spilift.datasets import Dataset, Split
+from spilift.lifting.prior import BAND, Prior
+from spilift.optics.resampling import resampled
+from spilift.optics.sizes import Size
+from spilift.training.augmentation import augmentation_for
+from spilift.training.recipe import Recipe
 
-GRID = 64
 _CHUNK_PIXELS = 2**21
-
-
-def pooled(maps: Tensor, side: int) -> Tensor:
-    """(B, K, H, W) maps as means over cells, `side` along each edge."""
-    if maps.shape[-1] <= side or not maps.shape[1]:
-        return maps[..., :side, :side]
-    return functional.avg_pool2d(maps, maps.shape[-1] // side)
+_PRIOR_SCENES = (256, 5000)
+"""For the shortest run, and for the longest."""
+_STEPS_A_MINUTE = 2000
 
 
 def as_tensors(
@@ -38,38 +35,28 @@ def as_tensors(
 @dataclass(frozen=True)
 class Examples:
     scenes: Tensor
-    """(n, 1, g, g), with g at most GRID."""
+    """(n, 1, h, w)"""
     targets: Tensor
-    readings: Tensor | None
-    """Of the whole scenes, where patterns were given."""
 
     @classmethod
-    def draw(
-        cls,
-        split: Split,
-        classes: int,
-        count: int,
-        augment: Augmentation,
-        rng: np.random.Generator,
-        acquisition: Acquisition | None = None,
-    ) -> Self:
-        """On the CPU, so that every device starts from the same patterns."""
-        chosen = np.resize(rng.permutation(len(split)), count)
-        parts, readings = [], []
+    def draw(cls, recipe: Recipe, dataset: Dataset, count: int, grid: Size, classes: int) -> Self:
+        """Augmented training scenes, on the CPU so that every device starts from the same."""
+        split, rng = dataset.train, np.random.default_rng([recipe.seed, 2])
+        torch.manual_seed(recipe.seed)
+        augment = augmentation_for(recipe.augmentation, split)
+        chosen, parts = np.resize(rng.permutation(len(split)), count), []
+        fine = min(recipe.shape[0], 2 * grid[0]), min(recipe.shape[1], 2 * grid[1])
         for chunk in np.array_split(chosen, 1 + count * split.images[0].size // _CHUNK_PIXELS):
-            maps = as_tensors(split, chunk, classes, torch.device("cpu"))
-            if acquisition is None:
-                maps = pooled(maps[0], 2 * GRID), pooled(maps[1], 2 * GRID)
-            maps = augment(*maps, rng)
-            parts.append([pooled(part, GRID) for part in maps])
-            if acquisition is not None:
-                readings.append(acquisition.measure(maps[0][:, 0]))
-        scenes, targets = map(torch.cat, zip(*parts, strict=True))
-        return cls(scenes, targets, torch.cat(readings) if readings else None)
+            scenes, targets = as_tensors(split, chunk, classes, torch.device("cpu"))
+            maps = augment(resampled(scenes, fine), resampled(targets, fine), rng)
+            parts.append([resampled(part, grid) for part in maps])
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
 
-    def measured_by(self, acquisition: Acquisition) -> Tensor:
-        """Without readings of their own, exact only for patterns no finer than the examples."""
-        if self.readings is not None:
-            return self.readings
-        matrix = torch.from_numpy(acquisition.coarse(self.scenes.shape[-1]))
-        return self.scenes.flatten(1) @ matrix.flatten(1).T
+
+def fit_prior(recipe: Recipe, dataset: Dataset) -> Prior:
+    """From as many scenes as a run of this length can afford."""
+    per_epoch = len(dataset.train) // recipe.batch + 1
+    steps = recipe.steps or (recipe.epochs or 0) * per_epoch
+    steps = steps or round((recipe.minutes or 0) * _STEPS_A_MINUTE)
+    count = int(np.clip(2 * steps, *_PRIOR_SCENES))
+    return Prior.fit(Examples.draw(recipe, dataset, count, (BAND, BAND), 0).scenes[:, 0].numpy())

@@ -3,71 +3,96 @@
 import io
 import warnings
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
 
+from spilift.errors import SpiliftError
 from spilift.files import atomic
-from spilift.networks.grid_lifts import RegressionLift
+from spilift.networks.compact import Compact
+from spilift.networks.judge import Judge, exhibits
 from spilift.networks.network import Network, decide
+from spilift.optics import Acquisition
 from spilift.runtime.card import SEAL_KEY, SEAL_LENGTH, ModelCard, seal
-from spilift.runtime.model import INPUT, LOGITS
+from spilift.runtime.graphs import JUDGEMENT, LIFTED, LOGITS, PICTURE, READINGS
+from spilift.tasks import Task
+from spilift.training.objectives import OBJECTIVES
+from spilift.training.partition import partitioned
 
 _OPSET = 17
-_LARGE_MATRIX = 2**14
 
 
 class _Deployed(nn.Module):
-    """Readings to class ids and logits, or to an image. The auxiliary branch is never reached."""
+    """Readings to the task's result and, for masks, logits. An auxiliary branch is left out."""
 
-    def __init__(self, network: Network, output: str) -> None:
+    def __init__(self, network: Network, task: Task) -> None:
         super().__init__()
-        self.network, self.output = network, output
+        self.network, self._decode = network, OBJECTIVES[task.name].decode
+        self.outputs = [task.name, LOGITS] if task.needs_masks else [task.name]
 
     def forward(self, readings: Tensor) -> tuple[Tensor, ...]:
         result = self.network.infer(readings)
-        return (decide(result), result) if self.output == "mask" else (result.squeeze(1),)
+        return (self._decode(result), result)[: len(self.outputs)]
 
 
-def _halved(content: bytes) -> bytes:
-    """Store in 16 bits the large matrices that lose nothing by it. Loading widens them once."""
-    model = onnx.load_from_string(content)
-    for tensor in model.graph.initializer:
-        values = onnx.numpy_helper.to_array(tensor)
-        is_large = values.dtype == np.float32 and values.size >= _LARGE_MATRIX
-        if is_large and np.array_equal(values, half := values.astype(np.float16)):
-            stored = f"{tensor.name}.half"
-            widen = onnx.helper.make_node("Cast", [stored], [tensor.name], to=tensor.data_type)
-            model.graph.node.insert(0, widen)
-            tensor.CopyFrom(onnx.numpy_helper.from_array(half, stored))
-    return model.SerializeToString()
+class _Judged(nn.Module):
+    outputs = ("mask", LOGITS, JUDGEMENT, PICTURE, LIFTED)
+
+    def __init__(self, network: Compact, judge: Judge) -> None:
+        super().__init__()
+        self.network, self.judge = network, judge
+
+    def forward(self, readings: Tensor) -> tuple[Tensor, ...]:
+        lifted = self.network.front(readings)
+        logits, picture = self.network(lifted, with_auxiliary=True)
+        ruling = self.judge(*exhibits(lifted, logits, self.network.grid))
+        judgement = torch.cat([ruling[:, :-1].softmax(dim=1), ruling[:, -1:].sigmoid()], dim=1)
+        return decide(logits), logits, judgement, picture.squeeze(1), lifted
 
 
-def export_model(network: Network, card: ModelCard, path: Path) -> None:
-    deployed = _Deployed(network, card.output).eval()
-    example = torch.linspace(-1, 1, card.acquisition.measurements).unsqueeze(0)
-    buffer, outputs = io.BytesIO(), ["mask", LOGITS] if card.output == "mask" else ["image"]
-    # The tracing exporter takes a second where the torch.export one takes ten or more. Its
-    # warnings concern shapes, which the tests check at several batch sizes.
-    with warnings.catch_warnings(action="ignore"):
-        deployed(example)  # Constants are cached at first use, which must not be inside the trace.
-        torch.onnx.export(
-            deployed,
-            (example,),
-            buffer,  # type: ignore[arg-type]
-            input_names=[INPUT],
-            output_names=outputs,
-            dynamic_axes={name: {0: "captures"} for name in (INPUT, *outputs)},
-            opset_version=_OPSET,
-            dynamo=False,
-        )
+def export_graph(
+    network: Network, acquisition: Acquisition, task: Task, judge: Judge | None = None
+) -> tuple[bytes, dict[str, Any] | None]:
+    """The serialised graph and, for the default system, the card's `parts`."""
+    deployed: _Deployed | _Judged = _Deployed(network, task)
+    if isinstance(network, Compact):
+        deployed = _Judged(network, judge or Judge())
+    example, buffer = torch.linspace(-1, 1, 2 * acquisition.measurements).view(2, -1), io.BytesIO()
+    try:
+        # The tracing exporter takes a second where the torch.export one takes ten or more, so
+        # pyproject.toml bounds torch. Its warnings concern shapes, which the tests check.
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            # Constants are cached at first use, which must not be inside the trace.
+            shape = tuple(deployed.eval()(example)[0].shape[1:])
+            torch.onnx.export(
+                deployed,
+                (example,),
+                buffer,  # type: ignore[arg-type]
+                input_names=[READINGS],
+                output_names=list(deployed.outputs),
+                dynamic_axes={name: {0: "captures"} for name in (READINGS, *deployed.outputs)},
+                opset_version=_OPSET,
+                dynamo=False,
+                # Unfolded weights keep their names, so that training can start from the file.
+                do_constant_folding=not isinstance(network, Compact),
+            )
+    except (RuntimeError, TypeError, ValueError, IndexError) as error:
+        reason = str(error).partition("\n")[0]
+        raise SpiliftError(f"The network cannot be run and exported to ONNX: {reason}") from error
+    if shape != acquisition.size:
+        raise SpiliftError(f"The network gives {shape} for each scene, and not {acquisition.size}.")
+    if isinstance(network, Compact):
+        graph, parts = partitioned(onnx.load_from_string(buffer.getvalue()))
+        return graph, parts | {"grid": network.grid}
+    return buffer.getvalue(), None
+
+
+def write_model(graph: bytes, card: ModelCard, path: Path) -> None:
     # Joined protobuf messages merge, which puts the seal's own characters at the very end.
     trailer = onnx.ModelProto()
     onnx.helper.set_model_props(trailer, card.to_metadata() | {SEAL_KEY: "0" * SEAL_LENGTH})
-    graph = buffer.getvalue()
-    graph = _halved(graph) if isinstance(network.lift, RegressionLift) else graph
     content = graph + trailer.SerializeToString()
     with atomic(path) as scratch, scratch.open("wb") as file:
         file.write(memoryview(content)[:-SEAL_LENGTH])

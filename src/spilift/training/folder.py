@@ -1,6 +1,7 @@
 """The run folder: who may write to it, and the checkpoint that lets a killed run resume."""
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -15,9 +16,11 @@ from torch import Tensor
 from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.files import PARTIAL_PREFIX, atomic, write_text, writing
 from spilift.runtime.model import MODEL_FILE, RECIPE_FILE
-from spilift.training.recipe import Recipe, completed
+from spilift.training.migrations import RUN_FORMAT_VERSION, current_settings, is_outdated
+from spilift.training.recipe import Recipe
 
-RUN_FORMAT_VERSION = 1
+log = logging.getLogger(__name__)
+
 _LOCK = ".lock"
 _SECTIONS = ("weights", "best", "optimizer")
 
@@ -66,11 +69,12 @@ class RunFolder:
         """Refuse a folder whose contents this run would destroy unasked."""
         if self.path.exists() and not self.path.is_dir():
             raise SpiliftError(f"{self.path} is a file. Give a folder for the run.")
-        stored = self._stored_recipe()
+        stored = self._stored_settings()
         if stored is None:
-            if any(not entry.name.startswith(".") for entry in self.path.glob("*")):
+            if not overwrite and any(self.path.glob("[!.]*")):
                 raise SpiliftError(
-                    f"{self.path} holds other files, and no run. Choose a new folder."
+                    f"{self.path} holds other files, and no run. Choose a new folder, or add "
+                    "--overwrite."
                 )
         elif overwrite:
             return
@@ -78,34 +82,54 @@ class RunFolder:
             raise SpiliftError(
                 f"{self.path} holds a finished run. Choose a new folder, or add --overwrite."
             )
-        elif self.checkpoint.exists() and stored != recipe.model_dump(mode="json"):
-            differences = (
-                f"{name} {stored.get(name)}, not {value}"
-                for name, value in recipe.model_dump(mode="json").items()
-                if stored.get(name) != value
-            )
+        elif self.checkpoint.exists() and (differences := self._differences(recipe)):
             raise SpiliftError(
                 f"{self.path} holds an unfinished run with {'; '.join(differences)}. Resume it "
                 f"with --recipe {self.recipe}, choose a new folder, or add --overwrite."
             )
 
-    def _stored_recipe(self) -> dict[str, Any] | None:
+    def _stored_settings(self) -> dict[str, Any] | None:
         try:
             stored = dict(json.loads(self.recipe.read_bytes()))
         except (OSError, ValueError, TypeError):
             return None
-        return completed(stored) if {"system", "patterns", "split_seed"} <= stored.keys() else None
+        return stored if {"system", "patterns", "split_seed"} <= stored.keys() else None
+
+    def _differences(self, recipe: Recipe) -> list[str]:
+        stored = current_settings(self._stored_settings() or {})
+        return [
+            f"{name} {stored.get(name)}, not {value}"
+            for name, value in recipe.model_dump(mode="json").items()
+            if stored.get(name) != value
+        ]
 
     @contextmanager
-    def claimed(self, recipe: Recipe, overwrite: bool) -> Iterator[None]:
+    def claimed(self, recipe: Recipe, overwrite: bool, inputs: str) -> Iterator[None]:
         """Hold the folder for one run. An overwritten model stays until its successor is ready."""
         busy = f"Another process is training in {self.path}. Wait for it, or choose a new folder."
         with locked(self.path, busy):
             self.check(recipe, overwrite)
-            if overwrite:
+            if self.checkpoint.exists() and is_outdated(self._stored_settings() or {}):
+                kept = self.checkpoint.replace(self.path / "checkpoint-earlier.safetensors")
+                log.info(
+                    "The default system has changed since this run began, so it trains again "
+                    "from its recipe. Its checkpoint is kept as %s.",
+                    kept,
+                )
+            if overwrite and not self._can_resume(recipe, inputs):
                 self.checkpoint.unlink(missing_ok=True)
-            write_text(self.recipe, recipe.model_dump_json(indent=2) + "\n")
+            settings = {"format_version": RUN_FORMAT_VERSION} | recipe.model_dump(mode="json")
+            write_text(self.recipe, json.dumps(settings, indent=2) + "\n")
             yield
+
+    def _can_resume(self, recipe: Recipe, inputs: str) -> bool:
+        """Whether the checkpoint is that of this very command, interrupted."""
+        if not self.checkpoint.exists() or self._differences(recipe):
+            return False
+        try:
+            return self.load_checkpoint()[0].inputs == inputs
+        except SpiliftError:
+            return False
 
     def save_checkpoint(self, state: RunState, *sections: dict[str, Tensor]) -> None:
         """Store the current weights, the best ones and the optimizer's state in one file."""

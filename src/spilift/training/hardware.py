@@ -10,7 +10,7 @@ from torch import nn
 
 from spilift.errors import SpiliftError
 from spilift.networks.fast_layers import use_fast_layers
-from spilift.training.team import launch
+from spilift.training.distributed import launch
 
 PRECISIONS: dict[str, Any] = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
 
@@ -45,12 +45,27 @@ def make_fabric(device: str = "auto", precision: str = "auto") -> tuple[Fabric, 
 
 def tune(network: nn.Module, device: torch.device, stand_ins: bool) -> None:
     """Changes speed only. `stand_ins` allows layers that hold their weights in another shape."""
-    if device.type != "mps":
+    if device.type == "mps":
+        keep_batch_norms_contiguous(network)
+    else:
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     if device.type == "cpu":
         _keep_freed_memory()
         if stand_ins:
             use_fast_layers(network)
+
+
+def keep_batch_norms_contiguous(network: nn.Module) -> None:
+    """On Apple GPUs, channels-last gives batch norm wrong gradients (PyTorch issue 175189)."""
+
+    def on_output(_layer: nn.Module, _inputs: Any, output: Any) -> None:
+        if output.requires_grad:
+            output.register_hook(lambda gradient: gradient.contiguous())
+
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
+            layer.register_forward_hook(on_output)
 
 
 def _keep_freed_memory() -> None:

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from spilift.errors import SpiliftError
-from spilift.training.board import Board
+from spilift.training.distributed import is_leader
 from spilift.training.folder import RunFolder, RunState
 from spilift.training.schedule import Schedule
-from spilift.training.team import is_leader
+from spilift.training.tensorboard_log import TensorBoardLog
 from spilift.training.trainer import Tensors, Trainer
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def fit(
     origin = time.monotonic() - state.seconds
     save_at = state.seconds + _CHECKPOINT_SECONDS
     progress, validating = schedule.progress(state.step, state.seconds), 0.0
-    board = Board(folder.logs, state.history) if is_leader() else None
+    board = TensorBoardLog(folder.logs, state.history) if is_leader() else None
     while progress < 1:
         period, pattern_round = schedule.period(progress), schedule.pattern_round(progress)
         rate, weight = schedule.rate_factor(progress), schedule.auxiliary_weight(progress)

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from spilift.training.team import summed
+from spilift.optics.resampling import resampled
+from spilift.training.distributed import summed
 
 _DICE_SMOOTHING = 1e-6
 _SSIM_WINDOW, _SSIM_SIGMA = 5, 1.5
@@ -40,9 +41,9 @@ def _gaussian_blur_matrix(side: int, device: torch.device) -> Tensor:
 
 def dssim(images: Tensor, truth: Tensor) -> Tensor:
     """(1 − SSIM) / 2 under 5×5 Gaussian windows."""
-    blur = _gaussian_blur_matrix(images.shape[-1], images.device)
+    down, along = (_gaussian_blur_matrix(side, images.device) for side in images.shape[-2:])
     moments = torch.stack([images, truth, images * truth, images**2 + truth**2])
-    mean_x, mean_y, cross, power = blur @ moments @ blur.T
+    mean_x, mean_y, cross, power = down @ moments @ along.T
     product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
     luminance = (2 * product + 0.01**2) / (squares + 0.01**2)
     structure = (2 * (cross - product) + 0.03**2) / (power - squares + 0.03**2)
@@ -56,3 +57,14 @@ def image_loss(images: Tensor, truth: Tensor, weights: tuple[float, float, float
         + weights[1] * functional.mse_loss(images, truth)
         + weights[2] * dssim(images, truth)
     )
+
+
+def picture_loss(pictures: Tensor, scenes: Tensor) -> Tensor:
+    """The mean RMS error from scenes of zero mean and unit RMS. A blank scene should give zeros.
+
+    The root lets a capture that is nearly right count as much as one that is not.
+    """
+    detail = resampled(scenes, (pictures.shape[2], pictures.shape[3]))
+    detail = detail - detail.mean(dim=(2, 3), keepdim=True)
+    truth = detail / (detail.square().mean(dim=(2, 3), keepdim=True).sqrt() + 1e-5)
+    return ((pictures - truth).square().mean(dim=(2, 3)) + 1e-3).sqrt().mean()

@@ -7,85 +7,63 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from spilift.captures import resolve_patterns
+from spilift import plugins
 from spilift.captures.formats.lines import read_text
+from spilift.datasets import Dataset, load_dataset
+from spilift.datasets.catalogue import is_named, natural_size
 from spilift.errors import SpiliftError, explain_invalid
+from spilift.lifting import Prior
 from spilift.networks import Blueprint, Network, build_network
 from spilift.optics import Acquisition
-from spilift.system_names import PROBES
-from spilift.training.patterns import DEFAULT_MEASUREMENTS
-from spilift.training.recipe import Recipe, completed
+from spilift.systems import DEFAULT_SYSTEM, find_system
+from spilift.training.migrations import current_settings
+from spilift.training.patterns import DEFAULT_MEASUREMENTS, given_patterns
+from spilift.training.recipe import Recipe
 
 _BUDGET = ("steps", "epochs", "minutes")
-_COMPACT: dict[str, Any] = {
-    "patterns": "auto",
-    "lift": "auto",
-    "subsets": True,
-    "faults": 1,
-    "loss_grid": 64,
-    "select_by": "mixed_miou",
-    "steps": 10000,
-    "minutes": 9,
-}
-_PAPER: dict[str, Any] = {
-    "patterns": "natural",
-    "augmentation": "paper",
-    "train_snr": None,
-    "noisy_share": 1,
-    "optimizer": "adamw",
-    "learning_rate": 5e-4,
-    "weight_decay": 1e-4,
-    "schedule": "cosine",
-    "gradient_clip": 1,
-    "select_by": "mdice",
-    "validation_scenes": None,
-}
-_PAPER_BY_DATA: dict[str, dict[str, Any]] = {
-    "carvana": {"epochs": 100, "batch": 16},
-    "mnist": {"epochs": 60, "batch": 32},
-    "fashion-mnist": {"epochs": 60, "batch": 32},
-    "wbc": {"epochs": 180, "batch": 6, "phases": (0.6, 0.3)},
-}
-_PAPER_BY_SYSTEM: dict[str, dict[str, Any]] = {
-    "stsf": {"auxiliary": "tpls"},
-    "ta-hsi": {"trains_on": "reconstructions"},
-    "ta-cs": {"trains_on": "reconstructions"},
-    "hsi": {"trains_on": "scenes"},
-    "cs": {"trains_on": "scenes"},
-}
-_PROBE = _PAPER | {
-    "augmentation": "none",
-    "learning_rate": 1e-4,
-    "weight_decay": 0.01,
-    "schedule": "half-cosine",
-    "gradient_clip": None,
-    "select_by": "psnr",
-    "epochs": 25,
-    "batch": 32,
-}
-
-
-def _preset(system: str, data: str) -> dict[str, Any]:
-    if system == "compact":
-        # Hadamard rows let `shapes` read the captures that labs already have.
-        return _COMPACT | ({"patterns": "radial"} if data == "shapes" else {})
-    if system in PROBES:
-        return _PROBE
-    schedule = _PAPER_BY_DATA.get(data, _PAPER_BY_DATA["carvana"])
-    return _PAPER | schedule | _PAPER_BY_SYSTEM.get(system, {})
+_USUAL_BUDGET = {"steps": 10000, "minutes": 8.5}
+_LIFT_SYSTEM = "stsf"
 
 
 def make_recipe(data: str, file: Path | None = None, /, **settings: Any) -> Recipe:
-    """The system's defaults, under those of a recipe `file`, under `settings`."""
+    """The system's defaults, under those of a recipe `file`, under `settings`.
+
+    >>> make_recipe("wbc", system="stsf", width=0.25).epochs
+    180
+    """
+    for key in ("system", "lift"):
+        if callable(settings.get(key)):
+            settings[key] = plugins.reference_to(settings[key])
     if file is not None:
-        settings = _overlay(completed(_read_settings(file)), settings)
-    settings = _overlay(_preset(str(settings.get("system", "compact")), data), settings)
-    if "size" not in settings and Path(patterns := str(settings.get("patterns"))).is_file():
-        settings["size"] = resolve_patterns(patterns, Recipe.model_fields["size"].default).side
+        settings = _overlay(_stored_settings(file, settings), settings)
+    settings = current_settings(settings)
+    usual = _LIFT_SYSTEM if settings.get("lift") else DEFAULT_SYSTEM
+    system = find_system(str(settings.setdefault("system", usual)))
+    settings = _overlay(_overlay(_USUAL_BUDGET, system.preset_for(data)), settings)
+    if system.any_patterns and settings.get("patterns") == "learned":
+        settings.setdefault("noise_reference", "radial")
+    if "size" not in settings:
+        if patterns := given_patterns(str(settings.get("patterns", "radial"))):
+            settings["size"] = patterns.size
+        elif system.any_size:
+            settings["size"] = natural_size(data)
+        if system.any_size and not is_named(data):
+            settings.setdefault("fit", "pad")
     try:
         return Recipe.model_validate(settings | {"data": data})
     except ValidationError as error:
         raise SpiliftError(f"The recipe is not valid: {explain_invalid(error)}") from error
+
+
+def _stored_settings(file: Path, given: dict[str, Any]) -> dict[str, Any]:
+    stored = current_settings(_read_settings(file))
+    for key in ("system", "lift"):
+        if plugins.is_code(stored.get(key)) and key not in given:
+            raise SpiliftError(
+                f"The recipe {file} names code, which a file may not run by itself. If you trust "
+                f"it, add --{key} {stored[key]}"
+            )
+    return stored
 
 
 def _overlay(defaults: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
@@ -104,22 +82,28 @@ def _read_settings(path: Path) -> dict[str, Any]:
         raise SpiliftError(f"Cannot read the recipe {path}: {error}. Give JSON or TOML.") from error
 
 
-def network_for(recipe: Recipe, acquisition: Acquisition, classes: int) -> Network:
-    has_branch = recipe.auxiliary != "none"
-    plan = Blueprint(acquisition, classes, recipe.width, recipe.lift, has_branch, recipe.heads)
+def dataset_for(recipe: Recipe) -> Dataset:
+    where = recipe.data, recipe.size, recipe.split_seed, recipe.group
+    return load_dataset(*where, recipe.task.needs_masks, fit=recipe.fit, grey=recipe.grey)
+
+
+def network_for(
+    recipe: Recipe, acquisition: Acquisition, classes: int, prior: Prior | None = None
+) -> Network:
+    plan = Blueprint(acquisition, classes, recipe.width, recipe.lift, recipe.heads, prior)
     return build_network(recipe.system, plan)
 
 
 def describe_system(system: str, classes: int = 2, **settings: Any) -> dict[str, Any]:
     """What `info` says of a system that has not been trained."""
-    recipe = make_recipe("DATA", system=system, **settings)
-    order = "radial" if recipe.patterns == "auto" else recipe.patterns
+    recipe = make_recipe("shapes", system=system, **settings)
+    order, names = recipe.patterns, [f"class {index}" for index in range(classes)]
     acquisition = Acquisition.named(order, recipe.size, recipe.measurements or DEFAULT_MEASUREMENTS)
     return {
         "system": system,
         "parameters": network_for(recipe, acquisition, classes).parameter_count(),
         "acquisition": acquisition.summary(),
-        "classes": [] if recipe.reconstructs else [f"class {index}" for index in range(classes)],
+        "classes": names if recipe.task.needs_masks else [],
         "recipe": recipe.model_dump(mode="json", exclude={"data"}),
         "scores": {},
     }

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -15,36 +16,37 @@ from pydantic import (
 )
 
 from spilift.datasets.catalogue import SPLIT_SEED, is_named
-from spilift.networks.systems import check_system
-from spilift.optics.acquisition import check_side
-from spilift.optics.orders import order_name
-from spilift.system_names import PROBES, TWO_STAGE
+from spilift.datasets.framing import Fit
+from spilift.networks.lifts import find_lift
+from spilift.optics.patterns import order_name
+from spilift.optics.sizes import Size, as_size
+from spilift.systems import DEFAULT_SYSTEM, System, find_system
+from spilift.tasks import TASKS, Task
 
 Share = Annotated[float, Field(ge=0, le=1)]
+_PAPER_SIDES = (32, 64, 128, 256, 512)
 
 
-def completed(settings: dict[str, Any]) -> dict[str, Any]:
-    """A run's stored settings, with the keys that came after it. Any others stay as they are."""
-    if not {"data", "split_seed", "noise_reference", "validation_scenes"} <= settings.keys():
-        return settings
-    return {name: field.default for name, field in Recipe.model_fields.items()} | settings
+def _side_or_size(value: Any) -> int | Size:
+    height, width = as_size(value)
+    return height if height == width else (height, width)
 
 
 class Recipe(BaseModel):
-    """`presets.py` holds each system's defaults. A new key's default here changes nothing, so
-    that the recipe of an older run still describes that run.
-    """
+    """The defaults are those of the default system, and a `System.preset` holds any other's."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     data: str
     split_seed: int = SPLIT_SEED
     group: str | None = None
-    size: int = 128
+    size: Annotated[int | Size, BeforeValidator(_side_or_size)] = 128
+    fit: Fit = "stretch"
+    grey: Literal["luma", "clahe"] | None = None
     patterns: Annotated[str, AfterValidator(order_name)] = "radial"
     measurements: Annotated[int, Field(ge=2)] | None = None
 
-    system: str = "compact"
+    system: str = DEFAULT_SYSTEM
     lift: str | None = None
     width: Annotated[float, Field(gt=0, le=8)] = 1.0
     heads: Literal[1, 2, 4, 8] = 8
@@ -53,11 +55,13 @@ class Recipe(BaseModel):
     augmentation: Literal["affine", "paper", "none"] = "affine"
     train_snr: tuple[float, float] | None = (10, 40)
     noisy_share: Share = 0.5
-    noise_reference: Literal["ac", "all"] = "ac"
-    subsets: bool = False
-    faults: Annotated[float, Field(ge=0, le=2)] = 0.0
+    noise_reference: Literal["ac", "all", "radial"] = "ac"
+    subsets: bool = True
+    other_patterns: Annotated[float, Field(ge=0, le=0.9)] = 0.3
+    faults: Annotated[float, Field(ge=0, le=2)] = 1.0
 
-    loss_grid: PositiveInt | None = None
+    loss_grid: PositiveInt | None = 64
+    picture_weight: NonNegativeFloat = 0.1
     dice_weight: Share = 0.5
     auxiliary: Literal["none", "fixed", "tpls"] = "none"
     phases: tuple[Share, Share] = (0.3, 0.3)
@@ -72,38 +76,54 @@ class Recipe(BaseModel):
     steps: PositiveInt | None = None
     epochs: PositiveInt | None = None
     minutes: PositiveFloat | None = None
-    select_by: Literal["foreground_miou", "mixed_miou", "mdice", "psnr"] = "foreground_miou"
+    select_by: Literal["foreground_miou", "mixed_miou", "mdice", "psnr"] = "mixed_miou"
     validation_scenes: PositiveInt | None = 512
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 42
 
     @property
+    def shape(self) -> Size:
+        return as_size(self.size)
+
+    @property
+    def traits(self) -> System:
+        return find_system(self.system)
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.traits.task]
+
+    @property
     def reconstructs(self) -> bool:
-        """Whether the system gives images, not masks."""
-        return self.system in PROBES
+        return not self.task.needs_masks
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        check_system(self.system, self.lift)
-        check_side(self.size)
-        two_stage = self.system in TWO_STAGE
-        rules = {
-            "give steps or epochs, not both": not (self.steps and self.epochs),
-            "give steps, epochs or minutes": bool(self.steps or self.epochs or self.minutes),
-            "the two phases must sum to at most 1": sum(self.phases) <= 1,
-            "train_snr runs from low to high": sorted(self.train_snr or ())
-            == list(self.train_snr or ()),
-            "a named dataset has a fixed split, and no group": not (
-                self.group and is_named(self.data)
+        name, system = self.system, self.traits
+        if self.lift is not None and not system.has_lifts:
+            raise ValueError(f"{name} has one lift. Leave out --lift, or give --system stsf")
+        if self.lift is not None:
+            find_lift(self.lift)
+        low, high = self.train_snr or (0, 0)
+        broken = {
+            "give steps or epochs, not both": self.steps and self.epochs,
+            "give steps, epochs or minutes": not (self.steps or self.epochs or self.minutes),
+            "the two phases must sum to at most 1": sum(self.phases) > 1,
+            "train_snr runs from low to high": low > high,
+            "a named dataset has a fixed split, and no group": self.group and is_named(self.data),
+            f"{name} takes a size in {_PAPER_SIDES}": (
+                not system.any_size and self.size not in _PAPER_SIDES
             ),
-            "only compact trains on subsets": not self.subsets or self.system == "compact",
-            f"{self.system} has no auxiliary branch": self.auxiliary == "none"
-            or not (two_stage or self.reconstructs),
-            f"{self.system} trains on readings": two_stage or self.trains_on == "readings",
-            "training on scenes measures nothing, so it takes no train_snr": self.trains_on
-            != "scenes"
-            or self.train_snr is None,
-            "probes select by psnr, and only they": self.reconstructs == (self.select_by == "psnr"),
+            f"{name} needs all its patterns, and no subsets": self.subsets and not system.any_size,
+            f"{name} has no auxiliary branch": self.auxiliary != "none"
+            and not system.has_auxiliary,
+            f"{name} trains on readings": self.trains_on != "readings" and not system.two_stage,
+            "training on scenes measures nothing, so it takes no train_snr": (
+                self.trains_on == "scenes" and self.train_snr
+            ),
+            f"{name} selects by {' or '.join(self.task.selectors)}": (
+                self.select_by not in self.task.selectors
+            ),
         }
-        if broken := [rule for rule, holds in rules.items() if not holds]:
-            raise ValueError("; ".join(broken))
+        if rules := [rule for rule, is_broken in broken.items() if is_broken]:
+            raise ValueError("; ".join(rules))
         return self

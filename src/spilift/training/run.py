@@ -8,36 +8,52 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from spilift.datasets import Dataset, load_dataset
+from spilift.datasets import Dataset
 from spilift.files import PathLike, write_text
+from spilift.networks import Network
+from spilift.networks.fronts import Posterior, UnitAC
 from spilift.pictures import save_curves, save_gallery
 from spilift.runtime import Model, ModelCard, load
-from spilift.runtime.signature import make_signature
-from spilift.training.calibration import calibrate
+from spilift.training.calibration import fit_confidence
 from spilift.training.conditions import FEWEST_IN_SUBSET
-from spilift.training.export import export_model
+from spilift.training.distributed import is_leader
+from spilift.training.export import export_graph, write_model
 from spilift.training.folder import RunFolder, RunState, save_tensors
 from spilift.training.hardware import make_fabric
+from spilift.training.judging import fit_judge
 from spilift.training.loop import Progress, best_record, fit
-from spilift.training.patterns import draw_examples, starting_patterns
-from spilift.training.presets import make_recipe, network_for
+from spilift.training.patterns import starting_patterns
+from spilift.training.presets import dataset_for, make_recipe, network_for
 from spilift.training.recipe import Recipe
 from spilift.training.schedule import Schedule
-from spilift.training.team import is_leader
 from spilift.training.trainer import Tensors, Trainer, network_weights
 
 log = logging.getLogger(__name__)
 
 _FINISHING_SECONDS = 3.0
-_CALIBRATING_SHARE = 0.015
+_CALIBRATING_SHARE, _JUDGING_SHARE = 0.015, 0.12
 _CALIBRATION_SCENES = 512
 _GALLERY_SCENES = 8
 _NOT_SCORES = ("step", "seconds", "learning_rate", "loss")
 
 
-def train(data: PathLike, out: PathLike, *, overwrite: bool = False, **settings: Any) -> Model:
-    """Train on a named dataset or a folder. `settings` are fields of the recipe."""
-    return load(train_recipe(make_recipe(str(data), **settings), out, overwrite=overwrite))
+def train(
+    data: PathLike,
+    out: PathLike,
+    *,
+    overwrite: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    recipe: PathLike | None = None,
+    **settings: Any,
+) -> Model:
+    """Train on a named dataset or a folder, as the command does, and return the model.
+
+    `settings` are keys of the recipe, and override those of a `recipe` file. For example,
+    `train("my-scenes", "runs/mine", minutes=2, patterns="zigzag")`.
+    """
+    whole = make_recipe(str(data), None if recipe is None else Path(recipe), **settings)
+    return load(train_recipe(whole, out, overwrite=overwrite, device=device, precision=precision))
 
 
 def train_recipe(
@@ -59,23 +75,25 @@ def train_recipe(
     if is_leader():
         folder.check(recipe, overwrite)
     fabric, hardware = make_fabric(device, precision)
-    dataset = load_dataset(
-        recipe.data, recipe.size, recipe.split_seed, recipe.group, not recipe.reconstructs
-    )
+    dataset = dataset_for(recipe)
+    for line in dataset.describe():
+        log.info("%s", line)
     trainer = Trainer(recipe, dataset, starting_patterns(recipe, dataset), fabric)
     log.info(
         "Training %s on %d scenes with %s (%s, %s)",
         *(recipe.system, len(dataset.train), trainer.acquisition),
         *(hardware["device"], hardware["precision"]),
     )
-    if dataset.classes:
-        log.info("Classes by id: %s", ", ".join(dataset.classes))
-    with folder.claimed(recipe, overwrite) if is_leader() else nullcontext():
+    if is_leader() and not folder.checkpoint.exists():
+        # A network that cannot be exported must say so before it has trained for hours.
+        untrained = _fresh_network(trainer, len(dataset.classes), trainer.weights())
+        export_graph(untrained, trainer.acquisition, recipe.task)
+    # Learned patterns are part of the checkpoint.
+    patterns = "learned" if trainer.learned else trainer.acquisition.fingerprint
+    state = RunState(f"{dataset.checksum()}:{patterns}:{hardware['device']}")
+    with folder.claimed(recipe, overwrite, state.inputs) if is_leader() else nullcontext():
         # Also holds the others back until the folder is ready for them to resume from.
         spent = fabric.broadcast(time.monotonic() - started)
-        # Learned patterns are part of the checkpoint.
-        patterns = "learned" if trainer.learned else trainer.acquisition.fingerprint
-        state = RunState(f"{dataset.checksum()}:{patterns}:{hardware['device']}")
         if trainer.network.parameter_count():
             schedule = _schedule(recipe, trainer, spent)
             state, best = fit(trainer, schedule, folder, state, report)
@@ -88,13 +106,24 @@ def train_recipe(
 
 
 def _schedule(recipe: Recipe, trainer: Trainer, spent: float) -> Schedule:
-    steps = recipe.epochs * trainer.batches.per_epoch if recipe.epochs else recipe.steps
+    steps = recipe.epochs * trainer.source.per_epoch if recipe.epochs else recipe.steps
     if recipe.minutes is None:
         return Schedule(recipe, steps, None)
     # Loading counts against the time, but slow loading must not leave an untrained model.
     whole = 60 * recipe.minutes
     left = (1 - _CALIBRATING_SHARE) * whole - spent - _FINISHING_SECONDS
+    if recipe.traits.any_patterns:
+        left -= _JUDGING_SHARE * whole
     return Schedule(recipe, steps, max(left, whole / 2))
+
+
+def _fresh_network(trainer: Trainer, classes: int, weights: Tensors) -> Network:
+    """On the CPU, and without the arrangements that make training fast."""
+    network = network_for(trainer.recipe, trainer.acquisition, classes)
+    network.load_state_dict(network_weights(weights))
+    if trainer.prior is not None:
+        network.front = trainer.network.front
+    return network.eval()
 
 
 def _finish(
@@ -111,34 +140,31 @@ def _finish(
     kept = best_record(state.history, recipe.select_by)
     chosen = shown.sample(_GALLERY_SCENES)
     rows = {"scene": shown.scenes(chosen)}
-    if shown.masks is not None and not recipe.reconstructs:
+    if shown.masks is not None and recipe.task.needs_masks:
         rows["truth"] = shown.masks[chosen]
     save_gallery(folder.samples, rows | {"predicted": trainer.respond(rows["scene"])})
     save_curves(folder.curves, state.history, recipe.select_by)
     write_text(folder.history, json.dumps(state.history, indent=1) + "\n")
     save_tensors(folder.weights, best)
 
-    # A fresh network has none of the training's speed arrangements.
-    network = network_for(recipe, acquisition, len(dataset.classes))
-    network.load_state_dict(network_weights(best))
-    count = acquisition.measurements
+    network, count = _fresh_network(trainer, len(dataset.classes), best), acquisition.measurements
     fewest = min(count, FEWEST_IN_SUBSET) if recipe.subsets else count
-    calibration = None
-    if not recipe.reconstructs:
+    calibration, judge = None, None
+    if recipe.task.needs_masks:
         # A short run must not spend its time here, nor a slow system more than a validation's.
-        most = _CALIBRATION_SCENES if recipe.system == "compact" else min(len(shown), 128)
+        most = _CALIBRATION_SCENES if recipe.traits.any_patterns else min(len(shown), 128)
         scenes = min(most, max(16, state.step // 10))
-        calibration = vars(calibrate(trainer, len(dataset.classes), fewest, scenes))
-    signature = None
-    if acquisition.order == "learned":
-        learned = trainer.learned  # None where they are an earlier run's, from its manifest.
-        examples = learned.examples if learned else draw_examples(recipe, dataset, count)
-        signature = make_signature(examples.measured_by(acquisition).numpy())
+        calibration = fit_confidence(trainer, len(dataset.classes), fewest, scenes)
+        if recipe.traits.any_patterns:
+            judge, calibration = fit_judge(trainer, dataset, calibration, state.step)
+    graph, parts = export_graph(network, acquisition, recipe.task, judge)
     card = ModelCard(
         acquisition=acquisition,
-        output="image" if recipe.reconstructs else "mask",
+        output=recipe.task.name,
         classes=list(dataset.classes),
         grey=dataset.grey,
+        fit=recipe.fit,
+        ignores_dc=isinstance(network.front, UnitAC | Posterior),
         fewest_measurements=fewest,
         parameters=network.parameter_count(),
         recipe=recipe.model_dump(mode="json"),
@@ -149,8 +175,9 @@ def _finish(
             "seconds": round(state.seconds, 1),
         }
         | hardware,
-        calibration=calibration,
-        signature=signature,
+        calibration=calibration and vars(calibration),
+        prior=trainer.prior and trainer.prior.to_record(),
+        parts=parts,
     )
-    export_model(network, card, folder.model)
+    write_model(graph, card, folder.model)
     folder.checkpoint.unlink(missing_ok=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,23 +9,20 @@ from lightning_fabric import Fabric
 from torch import Tensor
 
 from spilift.datasets import Dataset
-from spilift.networks.grid_lifts import RegressionLift
-from spilift.networks.network import decide
+from spilift.networks.fronts import Posterior
 from spilift.optics import Acquisition
-from spilift.runtime.scoring import score_split
-from spilift.training.batches import Batches
-from spilift.training.conditions import draw_readings
-from spilift.training.examples import Examples
+from spilift.training.conditions import draw_readings, never_zero, through_optics
+from spilift.training.distributed import own_share, share_batch_norms, summed
+from spilift.training.examples import fit_prior
 from spilift.training.hardware import tune
 from spilift.training.learned import LearnedPatterns
-from spilift.training.losses import AUXILIARY_WEIGHTS, PROBE_WEIGHTS, image_loss, segmentation_loss
+from spilift.training.losses import AUXILIARY_WEIGHTS, image_loss, picture_loss
+from spilift.training.objectives import OBJECTIVES
 from spilift.training.optimizers import make_optimizers, pattern_optimizer
-from spilift.training.patterns import draw_examples
 from spilift.training.presets import network_for
 from spilift.training.recipe import Recipe
-from spilift.training.team import own_share, share_batch_norms, summed
+from spilift.training.sources import SimulatedSource
 
-_CALIBRATION_SCENES = 256
 _INFERENCE_BATCH = 32
 _FEWEST_MIXED = 128
 _PATTERNS = "patterns."
@@ -46,76 +42,71 @@ class Trainer:
         self.learned = patterns if isinstance(patterns, LearnedPatterns) else None
         acquisition = patterns.acquisition if isinstance(patterns, LearnedPatterns) else patterns
         self.validation = dataset.val.thinned(recipe.validation_scenes)
+        self.objective, self.prior = OBJECTIVES[recipe.task.name], None
+        if recipe.traits.any_patterns:
+            self.prior = fabric.broadcast(fit_prior(recipe, dataset))
         torch.manual_seed(recipe.seed)
-        self.network = network_for(recipe, acquisition, len(dataset.classes))
-        sample = dataset.train.thinned(_CALIBRATION_SCENES)
-        readings = [acquisition.measure(sample.scenes(chunk)) for chunk in sample.chunks()]
-        self.network.calibrate(torch.from_numpy(np.concatenate(readings)))
-        if self.learned is not None:
-            self._fit_lift(acquisition, self.learned.examples)
-        elif isinstance(self.network.lift, RegressionLift):
-            examples = draw_examples(recipe, dataset, acquisition.measurements, acquisition)
-            self._fit_lift(acquisition, examples)
+        self.network = network_for(recipe, acquisition, len(dataset.classes), self.prior)
         # Muon reads the shape of a kernel.
         tune(self.network, fabric.device, stand_ins=recipe.optimizer != "muon")
         if fabric.world_size > 1:
             share_batch_norms(self.network)
         self._module = fabric.setup_module(self.network)
-        self._optimizers: list[Any] = []
+        self._optimizers = []
         if self.network.parameter_count():
-            optimizers = make_optimizers(self.network, recipe)
+            self._optimizers = make_optimizers(self.network, recipe)
             if self.learned is not None:
                 self.learned.to(fabric.device)
-                optimizers.append(pattern_optimizer(self.learned.shades, recipe))
-            self._optimizers = [fabric.setup_optimizers(optimizer) for optimizer in optimizers]
-        self.batches = Batches(recipe, dataset, acquisition, self.network.front, fabric.device)
-        self._share = own_share(fabric, self.batches.size)
+                self._optimizers.append(pattern_optimizer(self.learned.shades, recipe))
+        scaler = getattr(fabric.strategy.precision, "scaler", None)
+        self._scaler = scaler or torch.GradScaler(enabled=False)
+        front = self.network.front
+        self.source = SimulatedSource(recipe, dataset, acquisition, front, fabric.device)
+        self._share = own_share(fabric, self.source.size)
         if fabric.world_size > 1:
             # What is fitted in closed form can differ in its last bits between machines.
             self.load_weights(fabric.broadcast(self.weights()))
 
     @property
     def acquisition(self) -> Acquisition:
-        return self.batches.acquisition
+        return self.source.acquisition
 
-    def _fit_lift(self, acquisition: Acquisition, examples: Examples) -> None:
-        if isinstance(lift := self.network.lift, RegressionLift):
-            readings = examples.measured_by(acquisition) * torch.from_numpy(acquisition.is_ac)
-            lift.fit(readings, examples.scenes)
+    def _show(self, acquisition: Acquisition) -> None:
+        self.source.acquisition = acquisition
+        if isinstance(self.network.front, Posterior):
+            self.network.front.prepare(acquisition)
 
     def redither(self) -> None:
-        """Show what the patterns have learned since the last time, and refit the lift to them."""
+        """Show what the patterns have learned since the last time."""
         if self.learned is not None and self.recipe.trains_on == "readings":
             self.learned.redither()
-            self.batches.acquisition = self.learned.acquisition
-            self._fit_lift(self.acquisition, self.learned.examples)
+            self._show(self.learned.acquisition)
 
     def losses(
         self, step: int, with_auxiliary: bool, patterns_learn: bool = False
     ) -> tuple[Tensor, Tensor | None]:
         """The task's loss on this step's batch, and the auxiliary loss of Eq. 4."""
-        batch = self.batches.at(step, self.learned if patterns_learn else None)
-        inputs, scenes, targets = (part[self._share] for part in vars(batch).values())
+        batch = self.source.at(step, self.learned if patterns_learn else None).part(self._share)
         if rank := self.fabric.global_rank:
             torch.manual_seed(torch.initial_seed() + rank)  # Or all would drop the same units.
-        output, auxiliary = self._module(inputs, with_auxiliary)
-        if self.recipe.reconstructs:
-            loss = image_loss(output, scenes, PROBE_WEIGHTS)
-        else:
-            # Neighbouring pixels teach much the same, so the steps take turns over them.
-            stride = max(1, output.shape[-1] // (self.recipe.loss_grid or output.shape[-1]))
-            rows, columns = (slice(at, None, stride) for at in divmod(step % stride**2, stride))
-            logits, targets = (maps[..., rows, columns].contiguous() for maps in (output, targets))
-            loss = segmentation_loss(logits, targets, self.recipe.dice_weight)
-        return loss, None if auxiliary is None else image_loss(auxiliary, scenes, AUXILIARY_WEIGHTS)
+        output, auxiliary = self._module(batch.inputs, with_auxiliary)
+        loss = self.objective.loss(output, batch, self.recipe)
+        if auxiliary is None:
+            return loss, None
+        if self.recipe.traits.any_patterns:
+            return loss, picture_loss(auxiliary, batch.scenes)
+        return loss, image_loss(auxiliary, batch.scenes, AUXILIARY_WEIGHTS)
 
     def step(
         self, step: int, rate_factor: float, auxiliary_weight: float, patterns_learn: bool = False
     ) -> Tensor:
         """One update; returns the total loss of Eq. 5."""
+        task_weight = 1 - auxiliary_weight
+        if self.recipe.traits.any_patterns and not auxiliary_weight:
+            auxiliary_weight = self.recipe.picture_weight
         loss, auxiliary = self.losses(step, auxiliary_weight > 0, patterns_learn)
         if auxiliary is not None:
-            loss = auxiliary_weight * auxiliary + (1 - auxiliary_weight) * loss
+            loss = auxiliary_weight * auxiliary + task_weight * loss
         self.fabric.backward(loss)
         if self.learned is not None and (gradient := self.learned.shades.grad) is not None:
             gradient.copy_(summed(gradient) / self.fabric.world_size)
@@ -123,51 +114,68 @@ class Trainer:
         return summed(loss.detach()) / self.fabric.world_size
 
     def update(self, rate_factor: float) -> None:
-        """Move the weights along their gradients, and clear those."""
+        """Move the weights along their gradients, and clear those.
+
+        Fabric would update float16's loss scale after each optimizer, and not once for all.
+        """
         for optimizer in self._optimizers:
+            (group,) = optimizer.param_groups
+            if all(parameter.grad is None for parameter in group["params"]):
+                continue
+            self._scaler.unscale_(optimizer)
             if limit := self.recipe.gradient_clip:
-                self.fabric.clip_gradients(
-                    self._module, optimizer, max_norm=limit, error_if_nonfinite=False
-                )
-            for group in optimizer.param_groups:
-                group["lr"] = optimizer.defaults["lr"] * rate_factor
-            optimizer.step()
+                torch.nn.utils.clip_grad_norm_(group["params"], limit)
+            group["lr"] = optimizer.defaults["lr"] * rate_factor
+            self._scaler.step(optimizer)
             optimizer.zero_grad()
+        self._scaler.update()
 
     @torch.no_grad()
     def outputs(self, scenes: np.ndarray, read: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """Logits, or a probe's images, for (n, H, W) scenes that are `read`; by default cleanly."""
-        self.network.eval()
         outputs = []
         for part in torch.split(torch.from_numpy(scenes).to(self.fabric.device), _INFERENCE_BATCH):
             if read is None and self.recipe.trains_on == "scenes":
                 # An off-the-shelf segmenter never meets a reconstruction, even to be selected.
                 inputs = part.unsqueeze(1)
             else:
-                inputs = self.network.front((read or self.acquisition.measure)(part))
-            outputs.append(self._module(inputs)[0])
-        self.network.train()
+                inputs = self.network.front(read(part) if read else self.measure(part))
+            outputs.append(self.run(inputs))
         return torch.cat(outputs).cpu()
+
+    def run(self, inputs: Tensor) -> Tensor:
+        """The network's output, as it is once trained, for what its front gives."""
+        self.network.eval()
+        output = self._module(inputs)[0]
+        self.network.train()
+        return output
+
+    def measure(self, scenes: Tensor) -> Tensor:
+        return never_zero(self.acquisition.measure(scenes))
 
     def mixed_conditions(self) -> Callable[[Tensor], Tensor]:
         """Reads scenes at the rates, noise and faults of training, always with the same draws."""
         rng = np.random.default_rng(0)
-        return lambda scenes: draw_readings(self.recipe, self.acquisition, scenes, rng)[0]
+
+        def read(scenes: Tensor) -> Tensor:
+            seen = through_optics(self.recipe, scenes, rng)
+            return draw_readings(self.recipe, self.acquisition, seen, rng)[0]
+
+        return read
 
     def respond(
         self, scenes: np.ndarray, read: Callable[[Tensor], Tensor] | None = None
     ) -> np.ndarray:
         """Masks, or a probe's images."""
-        outputs = self.outputs(scenes, read)
-        return (outputs[:, 0] if self.recipe.reconstructs else decide(outputs)).numpy()
+        return self.objective.decode(self.outputs(scenes, read)).numpy()
 
     def validate(self) -> dict[str, float]:
-        scores = score_split(self.respond, self.validation, self._classes)
+        scores = self.recipe.task.score(self.respond, self.validation, self._classes)
         if self.recipe.select_by == "mixed_miou":
             respond = partial(self.respond, read=self.mixed_conditions())
             # A small split meets several draws, so that luck does not pick the checkpoint.
             draws = range(-(-_FEWEST_MIXED // max(len(self.validation), 32)))
-            mixed = [score_split(respond, self.validation, self._classes) for _ in draws]
+            mixed = [self.recipe.task.score(respond, self.validation, self._classes) for _ in draws]
             scores["mixed_miou"] = float(np.mean([one["foreground_miou"] for one in mixed]))
         return {name: value for name, value in scores.items() if isinstance(value, float)}
 
@@ -182,7 +190,7 @@ class Trainer:
         if self.learned is not None:
             names = self.learned.state_dict()
             self.learned.load_state_dict({name: weights[_PATTERNS + name] for name in names})
-            self.batches.acquisition = self.learned.acquisition
+            self._show(self.learned.acquisition)
 
     def optimizer_state(self) -> Tensors:
         return {

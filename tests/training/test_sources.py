@@ -10,8 +10,8 @@ from spilift.optics import back_project
 from spilift.optics.patterns import Pixels
 from spilift.training import make_recipe
 from spilift.training.augmentation import AffineAugmentation, paper_augmentation
-from spilift.training.batches import Batches
 from spilift.training.conditions import random_subsets
+from spilift.training.sources import SimulatedSource
 
 
 @pytest.mark.parametrize("augment", [paper_augmentation, AffineAugmentation(1, True, True, True)])
@@ -47,7 +47,7 @@ def test_task_adapted_batches_are_frozen_8_bit_reconstructions(folder, train_snr
     dataset, acquisition = load_dataset(str(folder), 32), Acquisition.named("natural", 32, 128)
     recipe = make_recipe("x", system="ta-hsi", augmentation="none", train_snr=train_snr)
     front = Reconstruction(acquisition, "backprojection", quantised=True)
-    batches = Batches(recipe, dataset, acquisition, front, torch.device("cpu"))
+    batches = SimulatedSource(recipe, dataset, acquisition, front, torch.device("cpu"))
     first, second = (np.sort(batches.at(step).inputs.numpy().ravel()) for step in (0, 1))
     np.testing.assert_array_equal(first, second)
     clean = np.floor(
@@ -68,12 +68,15 @@ def test_large_scenes_give_their_own_readings_however_they_are_worked_on(folder,
     signs = np.random.default_rng(0).choice([-1, 1], (64, 64, 64))
     grid = Acquisition(Pixels((256, 256), signs.astype(np.int8)), order)
     patterns = grid if order == "grid" else Acquisition.named(order, 256, 64)
-    plain = {"augmentation": "none", "faults": 0, "subsets": False, "train_snr": None}
+    plain = {"faults": 0, "subsets": False, "train_snr": None}
     recipe = make_recipe(str(folder), size=256, batch=16, **plain)
     dataset = load_dataset(str(folder), 256)
-    batch = Batches(recipe, dataset, patterns, torch.nn.Identity(), torch.device("cpu")).at(0)
-    expected = dataset.train.scenes().reshape(16, -1) @ patterns.matrix().T
+    source = SimulatedSource(recipe, dataset, patterns, torch.nn.Identity(), torch.device("cpu"))
+    source.augment = AffineAugmentation(0, False, False, False)
+    batch, expected = source.at(7), dataset.train.scenes().reshape(16, -1) @ patterns.matrix().T
     chosen = np.abs(batch.inputs.numpy()[:, None] - expected).sum(axis=2).argmin(axis=1)
     np.testing.assert_allclose(batch.inputs, expected[chosen], atol=0.1)
-    assert batch.scenes.shape[-1] == (256 if order == "natural" else 128)
-    assert iou(batch.targets[:, 0].numpy() > 0.5, dataset.train.masks[chosen]) > 0.995
+    assert batch.scenes.shape[-1] == (256 if order == "natural" else 64)
+    np.testing.assert_allclose(
+        batch.targets[:, 0], dataset.train.masks[chosen][:, 1::4, 3::4], atol=1e-4
+    )

@@ -14,7 +14,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from spilift.files import writing
 
 
-class Board:
+class TensorBoardLog:
     """Starts afresh from `history`, so that steps which a resumed run repeats are shown once."""
 
     def __init__(self, folder: Path, history: Iterable[Mapping[str, float]]) -> None:
