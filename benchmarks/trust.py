@@ -157,7 +157,8 @@ SOUND = {
 }
 TRAINED = {
     "empty field": empty,
-    "inverted contrast": lambda t: (t.read(1 - t.scenes), t.masks),
+    # For `shapes` the right mask is whatever is bright.
+    "inverted contrast": lambda t: (t.read(1 - t.scenes), t.masks ^ (t.data == "shapes")),
     "off centre": off_centre,
     "shot noise": shot_noise,
     "-8 dB": lambda t: (t.read(snr=-8), t.masks),

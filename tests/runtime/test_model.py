@@ -101,9 +101,9 @@ def test_a_damaged_model_is_refused(tmp_path, spoil):
 
 def test_a_newer_format_is_refused(tmp_path):
     model = onnx.load(DIGITS_FILE)
-    next(e for e in model.metadata_props if e.key == "spilift.format_version").value = "3"
+    next(e for e in model.metadata_props if e.key == "spilift.format_version").value = "4"
     onnx.save(model, tmp_path / "m.onnx")
-    with pytest.raises(SpiliftError, match=r"version 3, newer.*Upgrade"):
+    with pytest.raises(SpiliftError, match=r"version 4, newer.*Upgrade"):
         spilift.load(tmp_path / "m.onnx")
 
 

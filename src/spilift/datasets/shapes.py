@@ -144,14 +144,16 @@ def generate_scene(side: int, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
     return _labelled(_objects(side, rng))
 
 
-_KINDS = {_objects: 0.33, _cluttered: 0.17, _natural: 0.4, _tiny: 0.07, _grating: 0.03}
+Kinds = dict[Callable[[int, Rng], np.ndarray], float]
+ODD_KINDS: Kinds = {_tiny: 0.5, _grating: 0.5}
+_KINDS: Kinds = {_objects: 0.33, _cluttered: 0.17, _natural: 0.4, _tiny: 0.07, _grating: 0.03}
 
 
-def generated_split(size: SizeLike, count: int, rng: Rng) -> Split:
-    """So many scenes of every kind."""
-    (height, width), kinds = as_size(size), list(_KINDS)
+def generated_split(size: SizeLike, count: int, rng: Rng, shares: Kinds = _KINDS) -> Split:
+    """So many scenes, of these kinds."""
+    (height, width), kinds = as_size(size), list(shares)
     images, masks = np.empty((2, count, height, width), np.uint8)
-    for index, kind in enumerate(rng.choice(len(kinds), count, p=list(_KINDS.values()))):
+    for index, kind in enumerate(rng.choice(len(kinds), count, p=list(shares.values()))):
         scene = kinds[kind](max(height, width), rng)
         images[index], masks[index] = _labelled(scene[:height, :width])
     return Split(tuple(map(str, range(count))), images, masks)

@@ -33,6 +33,8 @@ class Calibration:
     """The number of patterns from which they gain little on any scene, however its mask wavers."""
     refuse_from: float = 1.0
     """The judge's probability of other patterns or noise above which there is no mask."""
+    full_trust: float = 1.0
+    """The judge's trust from which a mask keeps all its expected IoU."""
 
 
 def most_likely(logits: np.ndarray) -> np.ndarray:
@@ -130,6 +132,7 @@ def judged(batch: Prediction, judgement: np.ndarray, certain: bool, force: bool)
     for index, (*shares, trust) in enumerate(judgement.tolist()):
         odds = dict(zip(VERDICTS, shares, strict=True))
         verdict = _verdict(odds, batch._calibration.refuse_from, certain)
+        trust = min(1.0, trust / batch._calibration.full_trust)
         if verdict == EMPTY:
             trust = odds[EMPTY]
         elif verdict in REFUSED and not force:

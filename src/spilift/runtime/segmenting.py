@@ -123,11 +123,14 @@ class Segmenter:
 
     def check(self, capture: Capture) -> Checked:
         model, problems = self._model, list(capture.problems)
-        capture = replace(capture, acquisition=identify(capture, model.acquisition, self._profile))
-        if self._force:
+        if self._force and capture.acquisition is not None:
             problems = [problem for problem in problems if problem.kind != "order"]
-        elif not any(problem.fatal for problem in problems):
-            problems[:0] = filter(None, [self._doubt(capture)])
+        if not any(problem.fatal for problem in problems):
+            capture = replace(
+                capture, acquisition=identify(capture, model.acquisition, self._profile)
+            )
+            if not self._force and (doubt := self._doubt(capture)):
+                problems.insert(0, doubt)
         notes = [problem.message for problem in problems]
         if any(problem.fatal for problem in problems):
             raise SpiliftError(" ".join(notes))
@@ -182,7 +185,8 @@ class Segmenter:
 
     def _doubt(self, capture: Capture) -> Problem | None:
         """What speaks against the patterns, beside the word of the model's judge."""
-        model, rivals = self._model, self._passed < _ORDER_SETTLED
+        # Patterns that nobody stated have met their rivals already, when they were guessed.
+        model, rivals = self._model, bool(self._profile.patterns) and self._passed < _ORDER_SETTLED
         if model.card.signature is not None:
             return check_signature(
                 model.card.signature, *match(capture, model.acquisition), self._certain

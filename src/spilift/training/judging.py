@@ -15,14 +15,16 @@ from spilift.optics.resampling import resampled
 from spilift.runtime.confidence import Calibration, class_probabilities, implied_iou
 from spilift.training.trainer import Trainer
 from spilift.training.troubles import GROUP, Case, Troubles
-from spilift.verdicts import EMPTY, REFUSED, SOUND, VERDICTS
+from spilift.verdicts import REFUSED, SOUND, VERDICTS
 
 _CAPTURES_A_STEP, _MOST_CAPTURES = 3, 70_000
 _BATCH, _EPOCHS, _RATE = 96, 6, 4e-3
 _SCORED = (64, 64)
 _TOLERATED, _PROMISE_COST = 0.15, 5
 """An expected IoU that is more than this too high costs so many times more than other errors."""
-_FALSE_REFUSALS = 0.003
+_FALSE_REFUSALS = 0.005
+_FULLY_TRUSTED, _LEAST_FULL_TRUST = 0.4, 0.85
+"""Sound captures above this quantile of trust keep all their expected IoU."""
 _REFUSAL_RANGE = (0.7, 0.995)
 _FEWEST_STEPS = 200
 """A judge from a shorter run is too unsure to refuse anything."""
@@ -75,12 +77,19 @@ def fit_judge(
     _train(judge, _joined([_heard(trainer, kinds[kind](), rule) for kind in chosen]))
 
     held = Troubles(trainer, dataset.val, classes, steps, rng)
-    sound = _joined([_heard(trainer, held.sound(), rule) for _ in range(4 + groups // 25)])
-    with torch.no_grad():
-        odds = judge(sound.maps.float(), sound.figures)[:, :-1].softmax(dim=1)
-    against = odds[:, [VERDICTS.index(verdict) for verdict in REFUSED]].sum(dim=1)
-    threshold = np.clip(float(against.quantile(1 - _FALSE_REFUSALS)), *_REFUSAL_RANGE)
-    return judge, replace(rule, refuse_from=round(float(threshold), 4))
+    threshold, trusts = _REFUSAL_RANGE[0], []
+    for kind in (held.sound, held.odd):
+        docket = _joined([_heard(trainer, kind(), rule) for _ in range(4 + groups // 40)])
+        with torch.no_grad():
+            outputs = judge(docket.maps.float(), docket.figures)
+        odds = outputs[:, :-1].softmax(dim=1)
+        against = odds[:, [VERDICTS.index(verdict) for verdict in REFUSED]].sum(dim=1)
+        threshold = max(threshold, float(against.quantile(1 - _FALSE_REFUSALS)))
+        trusts.append(outputs[:, -1].sigmoid())
+    # Caution has its price on sound captures, which the probabilities alone already judge well.
+    full_trust = max(_LEAST_FULL_TRUST, float(trusts[0].quantile(_FULLY_TRUSTED)))
+    refuse_from = round(min(threshold, _REFUSAL_RANGE[1]), 4)
+    return judge, replace(rule, refuse_from=refuse_from, full_trust=round(full_trust, 3))
 
 
 def _train(judge: Judge, docket: _Docket) -> None:
@@ -94,8 +103,7 @@ def _train(judge: Judge, docket: _Docket) -> None:
         outputs, verdicts = judge(maps, docket.figures[chosen]), docket.verdicts[chosen]
         excess = docket.promised_iou[chosen] * outputs[:, -1].sigmoid() - docket.true_iou[chosen]
         errors = excess.abs() + _PROMISE_COST * (excess - _TOLERATED).relu()
-        promises = (errors * (verdicts != VERDICTS.index(EMPTY))).mean()
-        loss = functional.cross_entropy(outputs[:, :-1], verdicts) + 2 * promises
+        loss = functional.cross_entropy(outputs[:, :-1], verdicts) + 2 * errors.mean()
         optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         optimizer.step()

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from spilift.datasets import Split
-from spilift.datasets.shapes import generated_split
+from spilift.datasets.shapes import ODD_KINDS, generated_split
 from spilift.lifting import Lift
-from spilift.optics import Acquisition, Detector
+from spilift.optics import FIXED_ORDERS, Acquisition, Detector
 from spilift.optics.arrays import like
 from spilift.optics.noise import add_gaussian_noise, noise_level
 from spilift.optics.resampling import resampled
@@ -30,7 +31,15 @@ from spilift.verdicts import EMPTY, OTHER_PATTERNS, SOUND, TOO_NOISY, UNFAMILIAR
 
 GROUP = 24
 _OWN_SHARE = 0.55
-_STRANGE_SCENES = 1000
+_STRANGE_SCENES = 1500
+_PEDESTAL_SHARE, _DIMMEST = 0.3, 0.01
+"""So many scenes stand on a bright ground, which leaves them down to this share of contrast."""
+_OTHER_ORDERS = (*FIXED_ORDERS, "cosine", "haar")
+
+
+@cache
+def _named(order: str, side: int) -> Acquisition:
+    return Acquisition.named(order, side, 1024)
 
 
 @dataclass(frozen=True)
@@ -57,11 +66,14 @@ class Troubles:
             self._noise_alone: 0.04,
             self._empty: 0.08,
             self._scrambled: 0.2,
-            self._displaced: 0.08,
+            self._displaced: 0.06,
+            self.odd: 0.1,
         }
         """Each with its share."""
-        if self._recipe.data != "shapes":  # To the general model, no scene is strange.
-            self.kinds |= {self._strange: 0.12, self._inverted: 0.04}
+        # To a model of what looks bright, no scene is strange.
+        self._is_general = self._recipe.data == "shapes"
+        if not self._is_general:
+            self.kinds |= {self._strange: 0.14, self._inverted: 0.03}
 
     def _lift(self) -> Lift:
         others = self._trainer.source.others
@@ -106,7 +118,9 @@ class Troubles:
         """On the benches of training, but never so dim that the noise is the trouble."""
         recipe = self._recipe.model_copy(update={"train_snr": None})
         seen = resampled(through_optics(recipe, scenes, self._rng), patterns.size)
-        return draw_readings(recipe, patterns, seen, self._rng, whole=True)[0]
+        readings = draw_readings(recipe, patterns, seen, self._rng, whole=True)[0]
+        contrast = _DIMMEST ** self._rng.uniform(1 - 1 / _PEDESTAL_SHARE, 1, (GROUP, 1)).clip(0)
+        return readings / like(np.where(patterns.is_ac, 1, contrast), readings)
 
     def _lifted(self, lift: Lift, readings: Tensor, snr: tuple[float, float] = (8, 50)) -> Tensor:
         present, is_ac = self._present(lift), lift.acquisition.is_ac
@@ -125,7 +139,21 @@ class Troubles:
         )
 
     def sound(self) -> Case:
-        return self._seen_as(*self._scenes(), SOUND, 0)
+        scenes, targets = self._scenes()
+        if self._rng.random() < 0.15:
+            light = empty_fields(GROUP, scenes, self._rng) ** 0.4
+            scenes = light * torch.lerp(
+                scenes, torch.ones_like(scenes), like(self._each(0, 0.8), scenes)
+            )
+        return self._seen_as(scenes, targets, SOUND, 0)
+
+    def odd(self) -> Case:
+        """Tiny objects and gratings, whose flat or peaked readings can pass for trouble."""
+        split = generated_split(64, GROUP, self._rng, ODD_KINDS)
+        scenes, targets = as_tensors(split, np.arange(GROUP), 2, self._device)
+        if self._is_general:
+            return self._seen_as(scenes[:, 0], targets, SOUND, 0)
+        return self._seen_as(scenes[:, 0], None, UNFAMILIAR, np.inf)
 
     def _strange(self) -> Case:
         return self._seen_as(self._strange_scenes(), None, UNFAMILIAR, np.inf)
@@ -165,10 +193,13 @@ class Troubles:
 
     def _empty(self) -> Case:
         light = empty_fields(GROUP, torch.ones(64, 64, device=self._device), self._rng)
-        if self._rng.random() < 0.5:
-            return self._seen_as(light, None, EMPTY, np.inf)
-        depths = like(self._each(-0.5, 1).clip(0) ** 2, light)
-        return Case(self._bare_light(self._lift(), light**depths, (-6, -1.2)), None, EMPTY, np.inf)
+        lift, nothing = self._lift(), light.new_zeros(GROUP, 1, 8, 8)
+        if self._rng.random() < 0.6:
+            lifted = self._lifted(lift, self._read(lift.acquisition, light), (-5, 50))
+        else:
+            depths = like(self._each(-0.5, 1).clip(0) ** 2, light)
+            lifted = self._bare_light(lift, light**depths, (-6, -1.2))
+        return Case(lifted, nothing, EMPTY, np.inf)
 
     def _scrambled(self) -> Case:
         lift, rng = self._lift(), self._rng
@@ -176,7 +207,7 @@ class Troubles:
         is_strange = rng.random() < 0.25
         if is_strange:
             scenes = self._strange_scenes()
-        patterns, way = lift.acquisition, rng.integers(7)
+        patterns, way = lift.acquisition, rng.integers(9)
         readings = self._read(patterns, scenes)
         ac, position = readings[:, patterns.is_ac], np.arange(patterns.is_ac.sum())
         signs = like(rng.choice([-1.0, 1.0], tuple(ac.shape)), ac)
@@ -195,6 +226,9 @@ class Troubles:
             others = self._trainer.source.others
             assert others is not None
             shown = others.draw(self._steps, rng).acquisition
+            if way > 5:
+                order = _OTHER_ORDERS[rng.integers(len(_OTHER_ORDERS))]
+                shown = _named(order, int(rng.choice([32, 64, 128])))
             values = self._read(shown, scenes)
             if way == 4:  # The frames' own levels, taken for differences.
                 values = shown.encoding.levels(values, values.abs().amax(dim=1))
