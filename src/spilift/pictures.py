@@ -26,7 +26,12 @@ _TINT, _OUTLINE = 60, 255
 
 
 def as_picture(output: np.ndarray) -> Image.Image:
-    """uint8 class ids as a palette image whose values are those ids; floats in [0, 1] as grey."""
+    """uint8 class ids as a palette image whose values are those ids; floats in [0, 1] as grey.
+
+    (H, W, 3) uint8 are colours.
+    """
+    if output.ndim == 3:
+        return Image.fromarray(output)
     if output.dtype != np.uint8:
         return Image.fromarray((output.clip(0, 1) * 255).round().astype(np.uint8))
     picture = Image.fromarray(output)
@@ -42,14 +47,14 @@ def png_bytes(output: np.ndarray) -> bytes:
     return content.getvalue()
 
 
-def overlay(picture: np.ndarray, mask: np.ndarray) -> Image.Image:
-    """An (H, W) picture in [0, 1], with each region of the mask tinted, and outlined inside."""
+def overlay(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """(H, W, 3) uint8: a picture in [0, 1], with the mask's regions tinted and outlined."""
     around = np.pad(mask, 1, mode="edge")
     neighbours = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
     opacity = np.where(np.any(np.stack(neighbours) != mask, axis=0), _OUTLINE, _TINT)
     opacity[mask == 0] = 0
     colours, greys = (as_picture(one).convert("RGB") for one in (mask, picture))
-    return Image.composite(colours, greys, Image.fromarray(opacity.astype(np.uint8)))
+    return np.asarray(Image.composite(colours, greys, Image.fromarray(opacity.astype(np.uint8))))
 
 
 def picture_bytes(picture: np.ndarray, suffix: str, bits: int | None = None) -> bytes:

@@ -45,9 +45,15 @@ def predict(
     profile: "Profile",
     out: Annotated[Path, Option(metavar="DIR", help="Gets <stem>.png for each.")] = Path("masks"),
     measurements: First = None,
+    dark_objects: Annotated[
+        bool, Option("--dark-objects", help="Find dark objects on a bright ground.")
+    ] = False,
     force: Annotated[bool, Option("--force", help="Skip the check of order and noise.")] = False,
     probabilities: Annotated[
         bool, Option("--probabilities", help="Also save <stem>.probabilities.npy.")
+    ] = False,
+    picture: Annotated[
+        bool, Option("--picture", help="Also save <stem>.picture.png and <stem>.overlay.png.")
     ] = False,
     objects: Annotated[
         bool, Option("--objects", help="Also save objects.csv: sizes, places and tracks.")
@@ -61,11 +67,14 @@ def predict(
     """Turn captures into masks: palette PNGs whose values are class ids."""
     from spilift.runtime.mask_folder import Wanted, segment_to_folder
 
-    wanted = Wanted(probabilities=probabilities, objects=objects, stack=stack)
+    loaded = spilift.load(model)
+    if dark_objects:
+        loaded = loaded.with_dark_objects()
+    wanted = Wanted(probabilities=probabilities, picture=picture, objects=objects, stack=stack)
     outputs = Outputs(overwrite, [model, *captures, *_inputs(context, profile)])
     records, failed, guesses = [], False, set()
     for outcome in segment_to_folder(
-        spilift.load(model), captures, out, profile, wanted, outputs, measurements, force
+        loaded, captures, out, profile, wanted, outputs, measurements, force
     ):
         for note in outcome.notes:
             if not note.startswith("Guessed:"):
@@ -136,7 +145,12 @@ def reconstruct(
     capture: CapturePath,
     out: Annotated[Path, Option(metavar="FILE", help="The picture: .png, .tif or .npy.")],
     profile: "Profile",
-    method: Annotated[str, Option(help="backprojection or admm.")] = "backprojection",
+    method: Annotated[
+        str, Option(help="learned, a model's estimate; or the classical backprojection or admm.")
+    ] = "learned",
+    model: Annotated[
+        str | None, Option(help="Whose estimate to use; by default that of shapes.")
+    ] = None,
     bits: Annotated[
         Literal["8", "16"] | None, Option(help="By default 8 in a PNG, and 16 in a TIFF.")
     ] = None,
@@ -144,17 +158,17 @@ def reconstruct(
     index: Index = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Make a classical image, for aligning and checking a bench."""
-    from spilift.captures import reconstruct_file
+    """Make a picture of the scene, to look at or to align a bench."""
     from spilift.pictures import picture_bytes
+    from spilift.runtime.picturing import picture_of_file
 
-    outputs = Outputs(overwrite, [capture, *_inputs(context, profile)])
+    outputs = Outputs(overwrite, [capture, model, *_inputs(context, profile)])
     outputs.check(out, "picture")
     if bits and out.suffix.lower() == ".npy":
         raise SpiliftError("An .npy picture holds floating-point numbers. Drop --bits.")
-    image, problems = reconstruct_file(capture, profile, index, method, measurements)
-    for problem in problems:
-        tell(f"{capture}: {problem.message}")
+    image, notes = picture_of_file(capture, profile, index, method, measurements, model)
+    for note in notes:
+        tell(f"{capture}: {note}")
     outputs.write(out, "picture", picture_bytes(image, out.suffix, int(bits) if bits else None))
     say(f"{capture} -> {out}")
 

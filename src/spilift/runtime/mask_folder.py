@@ -13,11 +13,19 @@ import numpy as np
 from spilift.captures import CaptureFile, Profile, open_captures
 from spilift.errors import SpiliftError
 from spilift.files import Outputs, writing
-from spilift.pictures import png_bytes
-from spilift.runtime.mask_names import KINDS, MASK, MASK_STACK, PROBABILITIES, MaskNames
+from spilift.pictures import overlay, png_bytes
+from spilift.runtime.mask_names import (
+    KINDS,
+    MASK,
+    MASK_STACK,
+    OVERLAY,
+    PICTURE,
+    PICTURE_STACK,
+    PROBABILITIES,
+    MaskNames,
+)
 from spilift.runtime.model import Model
 from spilift.runtime.object_table import ObjectTable, forget_objects, object_table
-from spilift.runtime.objects import find_objects
 from spilift.runtime.segmenting import Result, Segmentation, segment_captures
 from spilift.runtime.tracks import Tracker
 
@@ -45,6 +53,7 @@ class Wanted:
     """What to save besides the masks, and whether each file's captures go into one stack."""
 
     probabilities: bool = False
+    picture: bool = False
     objects: bool = False
     stack: bool = False
 
@@ -54,6 +63,8 @@ class Wanted:
         endings = [MASK_STACK if self.stack else MASK]
         if self.probabilities:
             endings.append(PROBABILITIES)
+        if self.picture:
+            endings += [PICTURE_STACK] if self.stack else [PICTURE, OVERLAY]
         return endings
 
 
@@ -74,11 +85,16 @@ def segment_to_folder(
     """
     if wanted.probabilities and model.card.calibration is None:
         raise SpiliftError("This model gives no probabilities. Train it again with this spilift.")
+    if wanted.picture and not model.reads_any_patterns:
+        raise SpiliftError(
+            "Only a model of the default system gives a picture. Drop --picture, and use "
+            "`spilift reconstruct`."
+        )
     if wanted.objects and not model.classes:
         raise SpiliftError("This model gives pictures, and no masks. Drop --objects.")
     if folder.exists() and not folder.is_dir():
         raise SpiliftError(f"{folder} is a file. Give --out a folder for the masks.")
-    model.first_patterns(measurements)  # A bad count is refused before any file is read.
+    model.check_rate(measurements)  # A bad count is refused before any file is read.
     with ExitStack() as whole_run:
         table = None
         if wanted.objects:
@@ -155,7 +171,7 @@ class _Saver:
         for path, ending in zip(paths, self._wanted.endings, strict=True):
             self._save(path, ending, layer, _array(ending, result))
         if self._table is not None:
-            found = find_objects(result.mask, result.prediction.probabilities)
+            found = result.prediction.objects
             objects = self._tracker.update(found, index)
             self._table.add(
                 self._file.path, label, index, objects, self._mask_pixel_mm(index, result.mask)
@@ -189,6 +205,10 @@ class _Saver:
 def _array(ending: str, result: Segmentation) -> np.ndarray:
     if ending == PROBABILITIES:
         return np.asarray(result.prediction.probabilities)
+    if ending in (PICTURE, PICTURE_STACK):
+        return np.asarray(result.prediction.picture)
+    if ending == OVERLAY:
+        return overlay(np.asarray(result.prediction.picture), result.mask)
     return result.mask
 
 
