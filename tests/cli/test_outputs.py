@@ -257,6 +257,22 @@ def test_the_picture_shows_the_scene_and_the_overlay_marks_just_the_mask(run, ca
     assert "reconstruct" in run("predict --picture", RELEASED / "digits.onnx", "c.npy", status=2)
 
 
+def test_the_judges_verdict_is_in_the_json(run, shapes):
+    readings = shapes.acquisition.measure(np.stack([disc(0, 128)[0]] * 2))
+    readings[1, 1:] = np.random.default_rng(0).normal(0, 100, len(readings[1]) - 1)
+    spilift.save_capture("c.npy", readings, shapes.acquisition)
+    sound, noise = run("predict shapes c.npy --json", status=2)
+    assert sound["verdict"] == "sound"
+    assert noise["verdict"] in ("too noisy", "other patterns")
+    assert noise["mask"] is None
+
+
+def test_evaluate_scores_under_other_patterns(run, folder):
+    scores = run("evaluate shapes --patterns cosine --size 32 --measurements 99 --json", folder)
+    assert scores["measurements"] == 99
+    assert scores["foreground_miou"] > 0.8
+
+
 def test_dark_objects_are_found_on_request(run, shapes):
     image, truth = disc(0, 128)
     spilift.save_capture("c.npy", shapes.acquisition.measure(255 - image), shapes.acquisition)

@@ -48,7 +48,9 @@ def predict(
     dark_objects: Annotated[
         bool, Option("--dark-objects", help="Find dark objects on a bright ground.")
     ] = False,
-    force: Annotated[bool, Option("--force", help="Skip the check of order and noise.")] = False,
+    force: Annotated[
+        bool, Option("--force", help="Give a mask even where the judge refuses one.")
+    ] = False,
     probabilities: Annotated[
         bool, Option("--probabilities", help="Also save <stem>.probabilities.npy.")
     ] = False,

@@ -21,7 +21,7 @@ from spilift.cli.output import (
 )
 from spilift.errors import import_extra
 from spilift.files import Outputs
-from spilift.system_names import SYSTEM_NAMES
+from spilift.systems import SYSTEMS
 
 Snr = Annotated[
     float | None, Option(metavar="DB", help="Gaussian noise, in dB of the AC readings.")
@@ -52,14 +52,23 @@ def evaluate(
     snr: Snr = None,
     photons: Photons = None,
     faults: FaultList = None,
+    patterns: OtherPatterns = None,
+    size: OtherSize = None,
     measurements: First = None,
+    encoding: Encoding = None,
     split: Annotated[str, Option(help="test, val, train, or all for new data.")] = "test",
     seed: NoiseSeed = 1,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on a dataset's test split."""
+    from spilift.runtime.simulation import choose_patterns
+
+    loaded = spilift.load(model)
+    if patterns or size or encoding:
+        shown = choose_patterns(loaded, patterns, size, measurements, encoding)
+        loaded = loaded.with_patterns(shown)
     scores = spilift.evaluate(
-        spilift.load(model),
+        loaded,
         data,
         snr=snr,
         photons=photons,
@@ -114,7 +123,7 @@ def info(
     as_json: AsJson = False,
 ) -> None:
     """Show parameters, acquisition, classes, recipe and scores."""
-    if name in SYSTEM_NAMES and not Path(name).is_dir():
+    if name in SYSTEMS and not Path(name).is_dir():
         settings = {"lift": lift, "width": width, "measurements": measurements}
         given = {key: value for key, value in settings.items() if value is not None}
         training = import_extra("spilift.training", "train", "Building a system")

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 
 from spilift.captures import CaptureFile, Profile, open_captures
-from spilift.errors import SpiliftError
+from spilift.errors import Refusal, SpiliftError
 from spilift.files import Outputs, writing
 from spilift.pictures import overlay, png_bytes
 from spilift.runtime.mask_names import (
@@ -44,6 +44,8 @@ class Outcome:
     notes: Sequence[str] = ()
     expected_iou: float | None = None
     error: str | None = None
+    verdict: str | None = None
+    """That of the model's judge, if it has one and was asked."""
     layer: int | None = None
     """Its place in `mask`, where that is a stack."""
 
@@ -164,7 +166,8 @@ class _Saver:
     def save(self, index: int, result: Result) -> Outcome:
         file, label = str(self._file.path), self._file.label(index)
         if isinstance(result, SpiliftError):
-            return Outcome(file, label, error=str(result))
+            verdict = result.verdict if isinstance(result, Refusal) else None
+            return Outcome(file, label, error=str(result), verdict=verdict)
         layer = index if self._wanted.stack else None
         name = self._names[0 if self._wanted.stack else index]
         paths = [self._folder / (name + ending) for ending in self._wanted.endings]
@@ -177,7 +180,14 @@ class _Saver:
                 self._file.path, label, index, objects, self._mask_pixel_mm(index, result.mask)
             )
         return Outcome(
-            file, label, str(paths[0]), result.used, result.notes, result.expected_iou, layer=layer
+            file,
+            label,
+            str(paths[0]),
+            result.used,
+            result.notes,
+            result.expected_iou,
+            verdict=result.prediction.verdict,
+            layer=layer,
         )
 
     def _save(self, path: Path, ending: str, layer: int | None, array: np.ndarray) -> None:

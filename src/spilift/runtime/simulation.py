@@ -65,6 +65,6 @@ def simulate_files(
     model: Model, acquisition: Acquisition, paths: Sequence[Path], detector: Detector, seed: int
 ) -> np.ndarray:
     """(B, M) readings of image files, prepared as the model's training images were."""
-    rng = np.random.default_rng(seed)
-    scenes = decode_all(lambda path: read_scene(path, acquisition.size, model.card.grey), paths)
+    rng, grey, fit = np.random.default_rng(seed), model.card.grey, model.card.fit
+    scenes = decode_all(lambda path: read_scene(path, acquisition.size, grey, fit), paths)
     return np.concatenate([detector.read(acquisition, to_unit(s)[None], rng) for s in scenes])
