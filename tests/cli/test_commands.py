@@ -130,7 +130,7 @@ def test_the_demo_needs_no_extra_and_training_names_its_own(tmp_path):
     assert iou(mask, digit() > 0.1) > 0.75
     training = without_extras("train", "shapes", "--out", "run", cwd=tmp_path)
     assert training.returncode == 2
-    assert '"spilift[train]"' in training.stderr
+    assert '".[train]"' in training.stderr
 
 
 def test_own_folders_win_over_the_names_that_they_share(run):

@@ -259,7 +259,7 @@ def test_the_picture_shows_the_scene_and_the_overlay_marks_just_the_mask(run, ca
 
 def test_the_judges_verdict_is_in_the_json(run, shapes):
     readings = shapes.acquisition.measure(np.stack([disc(0, 128)[0]] * 2))
-    readings[1, 1:] = np.random.default_rng(0).normal(0, 100, len(readings[1]) - 1)
+    readings[1, 1:] = readings[1, 0] * np.random.default_rng(0).normal(0, 0.1, len(readings.T) - 1)
     spilift.save_capture("c.npy", readings, shapes.acquisition)
     sound, noise = run("predict shapes c.npy --json", status=2)
     assert sound["verdict"] == "sound"
