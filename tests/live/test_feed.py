@@ -205,6 +205,15 @@ def test_the_cells_model_finds_the_cell_of_a_generated_smear():
     assert min(iou(masks == part, truth == part) for part in (1, 2)) > 0.75
 
 
+def test_a_wide_scene_is_padded_for_a_model_whose_scenes_were(tmp_path):
+    model = spilift.load("shapes")
+    model.card = replace(model.card, fit="pad")
+    Image.fromarray(np.tri(32, 64, dtype=np.uint8) * 255).save(path := tmp_path / "wide.png")
+    (frame,) = frames_of(model, open_bench("simulated", scenes=path, realtime=False), count=1)
+    padded = read_scene(path, 128, fit="pad") / 255
+    np.testing.assert_allclose(frame.shot.scene, padded, atol=1e-3)
+
+
 def test_ones_own_model_is_shown_its_own_scenes_while_they_are_there(tmp_path):
     model, data = spilift.load("shapes"), write_folder(tmp_path / "mine", 1)
     model.card = replace(model.card, recipe=model.card.recipe | {"data": str(data)})
@@ -238,7 +247,7 @@ def test_a_replayed_lab_file_gets_the_guesses_and_refusals_of_predict(
 
 def test_a_dark_scene_gives_an_error_and_no_mask(shapes):
     bench = still()
-    bench.slideshow.pictures = [lambda size, grey: np.zeros(size, np.uint8)]
+    bench.slideshow.pictures = [lambda size, *_: np.zeros(size, np.uint8)]
     assert [(f.result, bool(f.error)) for f in frames_of(shapes, bench, count=2)] == [
         (None, True)
     ] * 2

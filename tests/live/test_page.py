@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from support import DIGIT_FILES, digit, frame_levels, iou
+from support import DIGIT_FILES, digit, disc, frame_levels, iou
 
 import spilift
 from spilift import Acquisition, SpiliftError
@@ -60,10 +60,14 @@ class RigBench(Bench):
         self.closed.set()
 
 
+def decoded(source):
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2]))))
+
+
 def shown(page):
     """The first model's mask, and where its capture was recorded."""
     source, recorded = page.locator(".result").first.evaluate(SHOWN)
-    return np.asarray(Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))), recorded
+    return decoded(source), recorded
 
 
 def expect_live(page):
@@ -144,6 +148,31 @@ def test_a_refusal_stands_where_the_mask_was_and_in_sight_of_the_controls(serve,
     expect(page.locator("#message")).to_contain_text("not a readable image")
     page.locator(".objects").last.scroll_into_view_if_needed()
     expect(page.locator("#message")).to_be_in_viewport(ratio=1)
+
+
+def test_the_picture_and_the_judges_verdict_stand_beside_the_mask(serve, visit):
+    page = visit(serve("digits", scenes=DIGIT_FILES[0]))
+    verdict = page.locator("[data-shows=verdict]")
+    expect(verdict).to_have_text("sound")
+    picture = decoded(page.locator(".picture").get_attribute("src"))
+    assert np.corrcoef(picture.ravel(), digit().ravel())[0, 1] > 0.9
+    Image.new("L", (32, 32), 200).save(field := io.BytesIO(), "PNG")
+    upload = {"name": "field.png", "mimeType": "image/png", "buffer": field.getvalue()}
+    page.locator("#upload").set_input_files(upload)
+    slide(page, "Faults", 1)
+    expect(verdict).to_have_text("empty")
+    expect(page.locator(".objects")).to_be_empty()
+
+
+def test_a_moving_object_keeps_its_number_and_leaves_a_trail(serve, visit, tmp_path):
+    Image.fromarray(disc(0, 128)[0]).save(path := tmp_path / "disc.png")
+    page = visit(serve("shapes", scenes=path, speed=0.2, measurements=256))
+    trail = page.locator(".tracks polyline").first
+    expect(trail).to_have_attribute("points", re.compile(r"(\S+ ){20}"))
+    points = np.array([point.split(",") for point in trail.get_attribute("points").split()], float)
+    centre = np.argwhere(disc(0, 128)[1]).mean(axis=0)[::-1]
+    np.testing.assert_allclose(np.hypot(*(points - centre).T), 0.08 * 128, atol=3)
+    expect(page.locator(".objects")).to_contain_text("#1 foreground")
 
 
 def test_a_bench_that_is_unplugged_or_hangs_is_marked_and_can_be_restarted(serve, visit):

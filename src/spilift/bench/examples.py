@@ -29,7 +29,7 @@ class Examples:
     speed: float = 0.0
 
 
-def _generated(generate: Generate, seed: int, size: Size, _grey: str) -> np.ndarray:
+def _generated(generate: Generate, seed: int, size: Size, *_: str) -> np.ndarray:
     return generate(size, np.random.default_rng(seed))[0]
 
 

@@ -13,6 +13,7 @@ from spilift.bench.examples import Examples, examples_for
 from spilift.bench.frames import TOP_FRAME_RATE
 from spilift.bench.interface import Shot, SpoiltCapture, TraceBench
 from spilift.bench.slideshow import Picture, Slideshow, pictures_at
+from spilift.datasets.framing import Fit
 from spilift.errors import SpiliftError
 from spilift.optics import Acquisition, Detector, Faults
 from spilift.optics.noise import noise_level
@@ -60,6 +61,7 @@ class SimulatedBench(TraceBench):
             self._show(Examples(pictures_at(scenes), f"Scenes from {scenes}."))
         self.snr, self.faults = snr, Faults.parse(faults) if faults else Faults()
         self.grey = "luma"
+        self.fit: Fit = "stretch"
         self._frame_rate, self._realtime, self._seed = frame_rate, realtime, seed
         self._rng, self._origin, self._clock = np.random.default_rng(seed), time.monotonic(), 0.0
 
@@ -68,8 +70,8 @@ class SimulatedBench(TraceBench):
         self.slideshow.speed = examples.speed if self._stated_speed is None else self._stated_speed
 
     def suit(self, card: ModelCard) -> None:
-        """Make scenes grey as this model's were. The first model also picks them, if none did."""
-        self.grey = card.grey
+        """Prepare scenes as this model's were. The first model also picks them, if none did."""
+        self.grey, self.fit = card.grey, card.fit
         if not self._has_chosen_scenes:
             self._show(examples_for(card.recipe["data"]))
             self._has_chosen_scenes = True
@@ -103,7 +105,9 @@ class SimulatedBench(TraceBench):
         moments = np.linspace(start, self._clock, _MOMENTS if self.slideshow.speed else 1)
         self._picture = self.slideshow.picture_at(start)
         try:
-            scenes = self.slideshow.scenes(self._picture, moments, self.acquisition.size, self.grey)
+            scenes = self.slideshow.scenes(
+                self._picture, moments, self.acquisition.size, self.grey, self.fit
+            )
         except SpiliftError as error:
             raise SpoiltCapture(str(error)) from error
         self._scene = scenes[0]

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from spilift.datasets.dataset import to_unit
+from spilift.datasets.framing import Fit
 from spilift.datasets.images import SUFFIXES, read_scene
 from spilift.errors import SpiliftError
 
 Size = tuple[int, int]
-Picture = Callable[[Size, str], np.ndarray]
-"""From rows and columns, and a model's way to grey, to integer pixels."""
+Picture = Callable[[Size, str, Fit], np.ndarray]
+"""From rows and columns, and a model's ways to make an image grey and fit, to integer pixels."""
 
 TRIAL_SIZE = (32, 32)
 """A picture is read once at this size, so that a bad one is refused before it is shown."""
@@ -37,8 +38,8 @@ def _is_image(file: Path) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _padded(picture: Picture, size: Size, grey: str, margin: int) -> np.ndarray:
-    return np.pad(to_unit(picture(size, grey)), margin, "edge")
+def _padded(picture: Picture, size: Size, grey: str, fit: Fit, margin: int) -> np.ndarray:
+    return np.pad(to_unit(picture(size, grey, fit)), margin, "edge")
 
 
 class Slideshow:
@@ -51,10 +52,12 @@ class Slideshow:
         pictures = self.pictures
         return pictures[int(time / self.hold) % len(pictures)]
 
-    def scenes(self, picture: Picture, times: np.ndarray, size: Size, grey: str) -> np.ndarray:
+    def scenes(
+        self, picture: Picture, times: np.ndarray, size: Size, grey: str, fit: Fit
+    ) -> np.ndarray:
         """(n, H, W) in [0, 1]: the picture where its motion has taken it at each of the `times`."""
         speed, reach = self.speed, round(_SWAY * min(size))
-        padded = _padded(picture, size, grey, reach)
+        padded = _padded(picture, size, grey, fit, reach)
         corners = np.full((len(times), 2), reach)
         if speed:
             angles = times * speed / _SWAY

@@ -16,10 +16,10 @@ from spilift.bench.recording import Recorder
 from spilift.bench.replay import ReplayBench
 from spilift.bench.simulated import SimulatedBench
 from spilift.captures import Capture
-from spilift.errors import SpiliftError
+from spilift.errors import Refusal, SpiliftError
 from spilift.files import PathLike
 from spilift.runtime import Model
-from spilift.runtime.segmenting import Checked, Segmentation, Segmenter
+from spilift.runtime.segmenting import Checked, Result, Segmentation, Segmenter
 
 _BACKLOG = 8
 _WAKE_SECONDS = 0.2
@@ -47,9 +47,19 @@ class Frame:
     """How many patterns were asked for when it began."""
     duration: float = 0.0
     """Seconds that the bench took over it."""
+    verdict: str | None = None
+    """What the model's judge said of it, whether or not it got a mask."""
 
 
 _Entry = tuple[Frame, Segmenter | None, Checked | None]
+
+
+def _with_result(frame: Frame, result: Result, now: float) -> Frame:
+    if isinstance(result, SpiliftError):
+        verdict = result.verdict if isinstance(result, Refusal) else None
+        return replace(frame, error=str(result), verdict=verdict)
+    latency = now - frame.measured_at
+    return replace(frame, result=result, latency=latency, verdict=result.prediction.verdict)
 
 
 def _predicted(segmenter: Segmenter | None, entries: list[_Entry]) -> list[Frame]:
@@ -58,12 +68,7 @@ def _predicted(segmenter: Segmenter | None, entries: list[_Entry]) -> list[Frame
         return frames
     results = segmenter.predict([checked for _, _, checked in entries if checked])
     now = time.perf_counter()
-    return [
-        replace(frame, error=str(result))
-        if isinstance(result, SpiliftError)
-        else replace(frame, result=result, latency=now - frame.measured_at)
-        for frame, result in zip(frames, results, strict=True)
-    ]
+    return [_with_result(frame, result, now) for frame, result in zip(frames, results, strict=True)]
 
 
 class Feed:

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 from spilift.bench.simulated import SimulatedBench
 from spilift.bench.slideshow import TRIAL_SIZE, Picture, Size
 from spilift.datasets.dataset import to_unit
+from spilift.datasets.framing import Fit
 from spilift.datasets.images import open_image, scene_of
 from spilift.optics.faults import ORDINARY, Faults
 
@@ -22,13 +23,13 @@ _INK_SIDE = 512
 _UPLOAD = Path("The upload")
 
 
-def _black(size: Size, _grey: str) -> np.ndarray:
+def _black(size: Size, *_: str) -> np.ndarray:
     return np.zeros(size, np.uint8)
 
 
-def _inked(ground: Picture, ink: Image.Image, size: Size, grey: str) -> np.ndarray:
+def _inked(ground: Picture, ink: Image.Image, size: Size, grey: str, fit: Fit) -> np.ndarray:
     strokes = to_unit(np.asarray(ink.resize(size[::-1], Image.Resampling.BILINEAR)))
-    return (65535 * np.maximum(to_unit(ground(size, grey)), strokes)).round().astype(np.uint16)
+    return (65535 * np.maximum(to_unit(ground(size, grey, fit)), strokes)).round().astype(np.uint16)
 
 
 def _ordinary_multiple(faults: Faults) -> float | None:
@@ -86,7 +87,7 @@ class Simulation:
     def show_upload(self, content: bytes) -> None:
         image = open_image(_UPLOAD, content)
         picture = partial(scene_of, image, _UPLOAD)
-        picture(TRIAL_SIZE, self._bench.grey)
+        picture(TRIAL_SIZE, self._bench.grey, self._bench.fit)
         self._start_from(picture)
 
     def clear(self) -> None:

@@ -43,6 +43,9 @@ def model_view(model: Model) -> dict[str, Any]:
 
 def frame_view(frame: Frame, bench: Bench, with_backprojection: bool) -> dict[str, Any]:
     view: dict[str, Any] = {"index": frame.index, "delay": bench.delay}
+    if frame.verdict is not None:
+        view["verdict"] = frame.verdict
+        view["verdict_meaning"] = wording.VERDICT_MEANINGS[frame.verdict]
     if frame.recorded is not None:
         view["recorded"] = {"file": frame.recorded[0].name, "capture": frame.recorded[1]}
     if (shot := frame.shot) is not None:
@@ -68,8 +71,10 @@ def _capture_view(capture: Capture) -> dict[str, Any]:
 
 
 def _result_view(result: Segmentation, knows_patterns: bool) -> dict[str, Any]:
+    picture = result.prediction.picture
     return {
         "mask": _png(result.mask),
+        "picture": None if picture is None else _png(picture),
         "used": result.used,
         "notes": wording.in_page_terms(" ".join(result.notes), knows_patterns),
         "expected_iou": _number(result.expected_iou),

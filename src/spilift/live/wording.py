@@ -4,16 +4,25 @@ import re
 
 from spilift.live.feed import Frame
 from spilift.runtime import Model
+from spilift.verdicts import EMPTY, OTHER_PATTERNS, SOUND, TOO_NOISY, UNFAMILIAR
 
 _PURPOSES = {
     "mnist": "Finds the strokes of one bright, upright, centred digit.",
     "wbc": "Finds the central white blood cell of a smear, dark on a bright ground.",
     "shapes": "Finds whatever is bright against a darker ground.",
 }
+VERDICT_MEANINGS = {
+    SOUND: "The readings look like a scene that the model knows",
+    EMPTY: "Nothing is in view",
+    UNFAMILIAR: "Unlike its training scenes, so doubt the mask",
+    OTHER_PATTERNS: "The readings do not fit these patterns",
+    TOO_NOISY: "The readings are mostly noise",
+}
 _OPTION = re.compile(r"(?<![\w-])--([a-z][\w-]*)")
 _PROFILE_ADVICE = " Such settings go in a bench profile, which spilift live takes as --profile."
 _DARK = "Draw something, upload a picture, or press Examples."
-_NOISY = "Raise the SNR, lower the faults, or show a scene with more contrast."
+_NOISY_SIMULATION = "Raise the SNR, lower the faults, or show a scene with more contrast."
+_NOISY_BENCH = "The readings are mostly noise. Check the light, the detector and the trigger."
 
 
 def purpose(model: Model) -> str:
@@ -43,9 +52,11 @@ def refusal(frame: Frame, knows_patterns: bool) -> dict[str, str]:
     if frame.shot is None and knows_patterns:
         # A device's advice is on the bench's own options, which `live` has.
         return {"title": "Capture lost", "text": frame.error}
-    if frame.shot is not None and frame.shot.scene is not None:  # The page holds every remedy.
-        if not frame.shot.scene.any():
-            return {"title": "The scene is dark", "text": _DARK}
-        if "noise" in frame.error:
-            return {"title": "Too noisy for a mask", "text": _NOISY}
+    scene = None if frame.shot is None else frame.shot.scene  # Only a simulated bench has one.
+    if scene is not None and not scene.any():
+        return {"title": "The scene is dark", "text": _DARK}
+    # A model without a judge has no verdict, and says the same in its message.
+    if knows_patterns and (frame.verdict == TOO_NOISY or "only noise" in frame.error):
+        advice = _NOISY_BENCH if scene is None else _NOISY_SIMULATION
+        return {"title": "Too noisy for a mask", "text": advice}
     return {"title": "No mask", "text": in_page_terms(frame.error, knows_patterns) or frame.error}
