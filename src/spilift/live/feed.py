@@ -22,6 +22,8 @@ from spilift.runtime import Model
 from spilift.runtime.segmenting import Checked, Result, Segmentation, Segmenter
 
 _BACKLOG = 8
+_PREDICTORS = 2
+"""With few patterns a mask costs more than all else, and one thread would set the pace."""
 _WAKE_SECONDS = 0.2
 """Windows delivers Ctrl-C only between waits."""
 
@@ -98,7 +100,7 @@ class Feed:
     ) -> None:
         self.model, self.bench, self._count = model, bench, count
         self._waiting: deque[Frame] = deque(maxlen=1 if drop_late else None)
-        self._pool, self._pending = ThreadPoolExecutor(1), deque[Future[list[Frame]]]()
+        self._pool, self._pending = ThreadPoolExecutor(_PREDICTORS), deque[Future[list[Frame]]]()
         self._segmenter: tuple[int, Segmenter] | None = None
         self._change, self._ended = threading.Condition(), False
         self._failure: BaseException | None = None
@@ -188,11 +190,11 @@ class Feed:
     def __iter__(self) -> Iterator[Frame]:
         if self._thread.ident is None:
             self._thread.start()
-        # One group of frames is checked while the model, which needs no Python, has the last.
+        # One group of frames is checked while the model, which needs no Python, has earlier ones.
         while (frames := self._take(wait=not self._pending)) or self._pending:
             for segmenter, group in itertools.groupby(map(self._checked, frames), itemgetter(1)):
                 self._pending.append(self._pool.submit(_predicted, segmenter, list(group)))
-            left_running = 1 if frames else 0
+            left_running = _PREDICTORS if frames else 0
             while len(self._pending) > left_running:
                 ready = self._pending[0].result()
                 while ready:

@@ -74,6 +74,7 @@ def _result_view(result: Segmentation, knows_patterns: bool) -> dict[str, Any]:
     picture = result.prediction.picture
     return {
         "mask": _png(result.mask),
+        "size": result.mask.shape,  # A replayed capture need not have the model's shape.
         "picture": None if picture is None else _png(picture),
         "used": result.used,
         "notes": wording.in_page_terms(" ".join(result.notes), knows_patterns),

@@ -10,7 +10,6 @@ const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const milliseconds = (seconds) => `${(1000 * seconds).toFixed(1)} ms`;
 const FIGURES = {
   expected_iou: { format: (value) => value.toFixed(2), isTrouble: (value) => value < 0.6 },
-  label: {},
   verdict: { isTrouble: (value) => value !== "sound" && value !== "empty" },
   used: {},
   frame_rate: { format: (value) => `${value < 10 ? value.toPrecision(2) : value.toFixed(0)} /s` },
