@@ -17,6 +17,7 @@ from spilift.bench.smears import generate_smear
 from spilift.captures.inspection import estimate_snr
 from spilift.cli import main
 from spilift.datasets import read_scene
+from spilift.live.trails import Trails
 
 
 def still(**options):
@@ -243,6 +244,13 @@ def test_a_replayed_lab_file_gets_the_guesses_and_refusals_of_predict(
         assert np.array_equal(frame.result.mask, predicted.mask)
         assert frame.result.notes == predicted.notes
         assert iou(predicted.mask, digit() > 0.4) > 0.7
+
+
+def test_a_track_outlasts_the_frames_that_a_busy_page_drops(shapes):
+    first, second = frames_of(shapes, still(), 256, count=2)
+    trails = Trails()
+    shown = [trails.follow(frame) for frame in (first, replace(second, index=500))]
+    assert [objects[0]["track"] for objects in shown] == [1, 1]
 
 
 def test_a_dark_scene_gives_an_error_and_no_mask(shapes):
