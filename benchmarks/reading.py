@@ -35,7 +35,7 @@ SHAPES = {
 }
 MODEL = Acquisition.named("zigzag", 128, 2048)
 TOLERANCE = 0.1
-"""A capture is wrong if its error exceeds that of the plain decoding by this share of the signal."""
+"""A capture is wrong if its error exceeds the plain decoding's by this share of the signal."""
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,9 @@ def write(case: Case, rng: np.random.Generator) -> Written:
         time = np.arange(int(np.ceil(frames * period))) / period
         array = first[time.astype(int)]
         if case.snr is not None:
-            array = array + rng.normal(0, first[2:].std() * 10 ** (-case.snr / 20 - 0.7), len(time))
+            # Besides each frame's own noise, which `frames_of` has added.
+            noise = truths[0, 1:].std() * 10 ** (-case.snr / 20) / 10
+            array = array + rng.normal(0, noise, len(time))
         options["period"] = float(period)
         if case.shape == "trace with synch":
             array = np.column_stack([array, 3.3 * (time % 1 < rng.choice([0.2, 0.5]))])

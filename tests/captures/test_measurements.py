@@ -21,15 +21,6 @@ IMAGE = scene(1)
 TRUTH = ACQUISITION.measure(IMAGE)
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(readings):
-        np.save(tmp_path / "c.npy", readings)
-        return tmp_path / "c.npy"
-
-    return save
-
-
 def levels(**faults):
     return frame_levels(ACQUISITION, IMAGE, **{"dark": 0.03, "noise": 2e-4} | faults)
 

@@ -93,11 +93,15 @@ def smoothest_pyramid(table: np.ndarray, levels: int) -> tuple[np.ndarray, str, 
         (exchanged, "horizontal and vertical details have changed places"),
         (both, "horizontal and vertical details have changed places and sign"),
     ):
-        picture = acquisition.adjoint(variant.ravel() / np.sqrt(acquisition.energies))
-        steps = np.abs(np.diff(picture, axis=0)).sum() + np.abs(np.diff(picture, axis=1)).sum()
-        # Light is never negative.
-        tried.append((variant, change, float(steps - picture.clip(max=0).sum())))
+        tried.append((variant, change, roughness(variant, acquisition)))
     return min(tried, key=lambda one: one[2])
+
+
+def roughness(table: np.ndarray, cells: Acquisition) -> float:
+    """The total variation of a table's picture, and its negative light, which no scene has."""
+    picture = cells.adjoint(table.ravel() / np.sqrt(cells.energies))
+    steps = np.abs(np.diff(picture, axis=0)).sum() + np.abs(np.diff(picture, axis=1)).sum()
+    return float(steps - picture.clip(max=0).sum())
 
 
 def _measured(values: np.ndarray, keys: np.ndarray, size: Size) -> np.ndarray:

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from spilift.captures.robust import median, quantile, running_median, spread, trend
+from spilift.captures.robust import quantile, running_median, spread, trend
 
 _HIGHEST_DEGREE = 3
 _TERM_SIGMAS = 4.0
@@ -16,8 +16,9 @@ _WANDER = 0.7
 """Of the noise. A running median of noise alone scatters by 0.32 of it."""
 _WANDER_REACH = 7
 _BLOCK = 32
-_BLOCK_ROUNDS = 3
-_DIMMEST_BLOCK = 0.5
+_BLOCK_ROUNDS = 4
+_BLOCK_SAMPLE = 256
+_DIMMEST_BLOCK = 0.6
 _LIT = 0.25
 """Of the brighter sums. Below it a pair lies in a dropout."""
 
@@ -36,16 +37,18 @@ def slow_part(sums: np.ndarray) -> np.ndarray:
 
 def dimming_of_second_block(first: np.ndarray, second: np.ndarray) -> float:
     """The light on the second block over that on the first: half a run's fade."""
-    ratio, half = 1.0, len(first) // 2
+    step = max(1, len(first) // _BLOCK_SAMPLE)
+    time = np.arange(len(first))[::step] / len(first)
+    best, reach = 1.0, 1 / _DIMMEST_BLOCK
     for _ in range(_BLOCK_ROUNDS):
-        # Under the right ratio, these sums hold nothing of the scene.
-        early, late = np.split((first + second / ratio)[: 2 * half], 2)
-        if not min(median(early), median(late)) > 0:
+        # Under the right ratio, these sums hold nothing of the scene and nothing of the fade.
+        ratios = best * np.geomspace(1 / reach, reach, 11)[:, None]
+        sums = (first[::step] + second[::step] / ratios) / ratios**time
+        levels = np.median(sums, axis=1, keepdims=True)
+        if not levels.min() > 0:
             return 1.0
-        ratio = (median(late) / median(early)) ** 2
-        if not _DIMMEST_BLOCK < ratio < 1 / _DIMMEST_BLOCK:
-            return 1.0
-    return ratio
+        best, reach = ratios[np.abs(sums / levels - 1).sum(axis=1).argmin(), 0], reach**0.2
+    return float(best)
 
 
 def light_on_frames(sums: np.ndarray, layout: str, noise: float) -> np.ndarray:

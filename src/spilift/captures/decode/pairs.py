@@ -41,7 +41,7 @@ _CLIPPED_SIGMAS = 3.0
 _AC_LEVEL = 0.2
 """Pairs sum to the all-on difference, or to 0.4 of it after a deep fade. AC coupling gives 0."""
 _UNEVEN_RISE = 0.1
-_UNEVEN_SHARE = 0.02
+_UNEVEN_SHARE = 0.01
 _FEWEST_UNEVEN = 4
 """Sums depend on the pattern if this share of them, and this many, rise by that much."""
 _CLEAR_DRIFT = 0.15
@@ -89,6 +89,9 @@ def from_pairs(
     usual = usual_sums(sums, suspect=(halves == halves.max()).any(axis=0))
     lines = find_flicker(np.where(present, sums - usual, 0))
     if lines:
+        # A slow ripple has bent the lamp's curve, and that the ripple's fit, so both are redone.
+        level = light_on_frames(sums - in_sums(lines), "interleaved", sums.std()).sum(axis=0)
+        lines = find_flicker(np.where(present, sums - level, 0)) or lines
         usual = usual_sums(sums - in_sums(lines), suspect=~present)
     if _are_uneven(sums - in_sums(lines), plain):
         return _from_uneven(plain, sums, profile)

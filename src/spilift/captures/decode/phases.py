@@ -51,7 +51,7 @@ def from_phase_steps(
             where = describe(np.flatnonzero((broken & present).repeat(steps)))
             problems = (Problem("dropout", f"A dropout or spike at {where}. They were left out."),)
         present = present & ~broken
-        light = light_on_frames(np.where(present, sums, usual), "interleaved", doubt).ravel()
+        light = light_on_frames(np.where(present, sums, usual), "interleaved", doubt).T.ravel()
         light = np.interp(_centres(len(readings)), _centres(len(light)), light)
         drift = fall(light)
         if profile.corrects_drift and light.min() > 0:

@@ -41,6 +41,8 @@ _STEADY_FADE = 0.25
 """The least share of a fade that falls in the run's second half. An object's readings settle."""
 _DEEPEST_FADE = 0.8
 _FEWEST_FOR_OFFSET = 128
+_SLIGHT_OFFSET = 0.25
+"""Of half the light. A few dozen patterns cannot tell a larger one from an object in a corner."""
 
 
 def from_light_levels(
@@ -62,7 +64,7 @@ def from_light_levels(
 
 def _from_positives(levels: np.ndarray, finite: np.ndarray, profile: Profile) -> Capture:
     """A positive frame reads (DC + s) / 2, so the level that s scatters about is half the light."""
-    present, problems = _unclipped(levels, finite)
+    present, problems = _unclipped(levels, finite, has_floor=False)
     dropped = _dropped(levels)
     if dropped.any():
         message = f"A dropout at {describe(np.flatnonzero(dropped))}. Those were left out."
@@ -113,6 +115,8 @@ def _fade(levels: np.ndarray, usable: np.ndarray) -> np.ndarray | None:
         return None
     # A lamp starts at half the all-on level and leaves it. An object's readings end there.
     leaves = abs(curve[0] - half_on) < abs(curve[-1] - half_on)
+    if count < _COARSE and abs(curve[0] - half_on) > _SLIGHT_OFFSET * abs(half_on):
+        return None
     return curve if leaves or scatter < _SMOOTH * abs(depth) else None
 
 
@@ -122,6 +126,8 @@ def _middle(levels: np.ndarray, usable: np.ndarray) -> float:
     They do with a dark level that is not stated, or an all-on frame that is too bright.
     """
     half_on, offset = levels[0] / 2, _common_offset(levels[usable] - levels[0] / 2)
+    if len(levels) < _COARSE and abs(offset) > _SLIGHT_OFFSET * abs(half_on):
+        return half_on
     rest = levels[usable] - half_on - offset
     # Whatever the level, no frame is brighter than the all-on one, nor darker than its mirror.
     if levels[0] - half_on - offset < 0.8 * np.abs(rest).max(initial=0) - min(
@@ -140,6 +146,8 @@ def _common_offset(values: np.ndarray) -> float:
     doubt = 1.25 * _scatter(late - offset) / np.sqrt(len(late))
     # An object in the corner lifts all readings too, but the early ones far more.
     early_doubt = 1.25 * _scatter(early - median(early)) / np.sqrt(len(early))
+    if len(values) < _COARSE:
+        early_doubt = 0.0
     is_common = abs(median(early) - offset) < max(0.3 * abs(offset), 2 * early_doubt)
     return offset if is_common and abs(offset) > _OFFSET_SIGMAS * doubt else 0.0
 
@@ -195,11 +203,14 @@ def _are_varied(deviations: np.ndarray) -> bool:
     return bool(distinct >= _DISTINCT)
 
 
-def _unclipped(values: np.ndarray, finite: np.ndarray) -> tuple[np.ndarray, tuple[Problem, ...]]:
+def _unclipped(
+    values: np.ndarray, finite: np.ndarray, has_floor: bool = True
+) -> tuple[np.ndarray, tuple[Problem, ...]]:
     """Without a partner, a saturated reading can only be left out."""
     at_top, at_bottom = values == values.max(), values == values.min()
     at_limit = (at_top | at_bottom) & (values != 0)
-    at_limit &= ~at_bottom | (at_bottom.sum() > 1)
+    if not has_floor or at_bottom.sum() == 1:
+        at_limit &= ~at_bottom
     if max((at_limit & at_top).sum(), (at_limit & at_bottom).sum()) < _FEWEST_AT_LIMIT:
         return finite.copy(), ()
     inner = values[~(at_top | at_bottom)]
@@ -209,6 +220,6 @@ def _unclipped(values: np.ndarray, finite: np.ndarray) -> tuple[np.ndarray, tupl
     where = describe(np.flatnonzero(at_limit))
     message = f"Saturation at {where}. Those were left out; lower the gain or the light."
     problems: tuple[Problem, ...] = (Problem("saturation", message),)
-    if max(at_top.mean(), at_bottom.mean()) > MOST_SATURATED:
+    if max((at_limit & at_top).mean(), (at_limit & at_bottom).mean()) > MOST_SATURATED:
         problems += (SATURATED,)
     return finite & ~at_limit, problems

@@ -134,6 +134,11 @@ def _starts_all_on(capture: Capture) -> bool:
     return bool(not heights[0] < _ALL_ON_SHARE * np.nanmax(heights))
 
 
+def _has_dc(capture: Capture) -> bool:
+    values = capture.values
+    return bool(not capture.present[0] or values[0] > _ALL_ON_SHARE * np.abs(values).max())
+
+
 def _as_levels(capture: Capture) -> Capture:
     levels = np.nan_to_num(capture.readings - np.nanmean(capture.readings))
     return replace(capture, values=levels, present=np.isfinite(capture.readings))
@@ -160,6 +165,8 @@ def _decide(
             mine = ranked[0] if ranked else weigh(values, usable, own)
             lead = max(map(standing, rivals), default=-np.inf) - standing(mine)
             is_doubted = lead > _DOUBTS_OWN or mine.signs < _SIGNS_DISAGREE
+            if not own.is_ac[0] and not any(map(_has_dc, captures)):
+                is_doubted |= mine.evidence < PLAINLY_BETTER
             if own.rows is None:
                 # Learned patterns are judged only roughly here, and closely by their model.
                 is_doubted = lead > PLAINLY_BETTER and rivals[0].signs > _SIGNS_AGREE

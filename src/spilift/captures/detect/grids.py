@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from spilift.captures.decode.grids import cells_of, smoothest_pyramid
+from spilift.captures.decode.grids import cells_of, roughness, smoothest_pyramid
 from spilift.captures.detect.candidates import QUICK
 from spilift.captures.detect.choice import PLAINLY_BETTER
 from spilift.captures.detect.plausibility import evidence
@@ -15,6 +15,7 @@ from spilift.optics.patterns import Haar
 from spilift.optics.sizes import LARGEST, SMALLEST, as_size, size_text
 
 _CORNER_OVER_EDGES = 3.0
+_SMOOTHER = 0.8
 _SMALLEST_BLOCK = 4
 """The side of a pyramid's coarsest picture from which it cannot pass for Walsh coefficients."""
 _LEAST_SHADE = -0.05
@@ -47,14 +48,18 @@ def detect_grid(table: np.ndarray, profile: Profile) -> dict[str, Any]:
         return {"levels": _levels(table)}
     if profile.patterns is not None:
         return {}
-    if _holds_a_picture(table):
-        raise SpiliftError(
-            "Its table holds a small picture in one corner, as a wavelet pyramid does. If it is "
-            "Haar's, add --patterns haar; for Walsh coefficients, --patterns sequency."
-        )
     names = ["sequency", "cosine"]
     if all(side.bit_count() == 1 for side in size):
         names.append("natural")
+    smoothest = min(roughness(table, cells_of(table, name)[1]) for name in names)
+    if Haar.most_levels(size) and (
+        _holds_a_picture(table)
+        or smoothest_pyramid(table, _levels(table))[2] < _SMOOTHER * smoothest
+    ):
+        raise SpiliftError(
+            "Its table looks like a wavelet pyramid. If it is Haar's, add --patterns haar; for "
+            "Walsh coefficients, --patterns sequency."
+        )
     strongest = np.argsort(-np.abs(table.ravel()))[:QUICK]
     strongest = np.sort(strongest[strongest > 0])
     scores = {}

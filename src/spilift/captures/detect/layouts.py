@@ -33,7 +33,10 @@ _SLIGHT = 0.05
 """Of the largest difference. The curve of a fade leaves smaller strays in noise-free sums."""
 _STEADY = 0.34
 """Of the all-on difference: how far the sums of two blocks may fall under a deep fade."""
+_ALL = 0.93
 _NEARLY_ALL, _FULL_READINGS = 0.6, 4
+_STEADIER = 1.6
+_SPIKE_EVERY = 128
 _SHORT_RUN = 64
 _MIRRORS_ALL_ON = 0.7
 _LEAST_LEVEL = 0.2
@@ -83,16 +86,18 @@ def _layout(readings: np.ndarray, known: Acquisition | None) -> str:
         layout
         for layout in ("interleaved", "blocks")
         if mirrors(*_levelled(levels, layout))
-        and _starts_on_and_off(*halves(levels, layout))
+        and _starts_on_and_off(*_levelled(levels, layout))
         and (layout == "interleaved" or _keep_their_light(*halves(levels, layout)))
     ]
     if len(fitting) == 2:
-        raise _unclear(*fitting)
+        fitting = [_steadier(levels)]
     if fitting:
         return _unless_twin(levels, fitting[0], known)
     if not is_light_level(levels):
         return "differences"
     if _has_slipped(levels):
+        if is_small(levels - levels.mean()) and np.mean(levels < 0.25 * levels.max()) > 0.1:
+            raise _unclear("positive", "interleaved")
         return "interleaved"
     if has_dc and (layout := _by_lone_dark_frame(levels)):
         return layout
@@ -115,7 +120,33 @@ def _levelled(levels: np.ndarray, layout: str) -> tuple[np.ndarray, np.ndarray]:
     first, second = halves(levels, layout)
     if layout == "blocks" and len(first) >= SHORTEST:
         return first, second / dimming_of_second_block(first, second)
+    if layout == "interleaved" and _droops(first, second):
+        level = running_median(first + second, reach=2) / 2
+        return first - level, second - level
     return first, second
+
+
+def _droops(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether pairs start with all-on and all-off, and AC coupling then pulls them to zero."""
+    starts_lit = median((first + second)[1:6]) > _MISFIT * first[0] > abs(second[0])
+    return len(first) >= SHORTEST and starts_lit and is_ac_coupled(first, second)
+
+
+def _steadier(levels: np.ndarray) -> str:
+    """A small object can mirror both ways. Its background shows in the wrong layout's sums."""
+    strays = {}
+    for layout in ("interleaved", "blocks"):
+        sums = np.add(*_levelled(levels, layout))
+        strays[layout] = np.abs(sums - _course(sums)).max() + _ROUNDING * np.abs(levels).max()
+    best, other = sorted(strays, key=lambda layout: strays[layout])
+    if strays[other] < _STEADIER * strays[best] + _SLIGHT / 2 * np.ptp(levels):
+        raise _unclear("interleaved", "blocks")
+    return best
+
+
+def _course(sums: np.ndarray) -> np.ndarray:
+    """What the lamp may have done. A curve through a few sums would also follow the scene."""
+    return slow_part(sums) if len(sums) > _SHORT_RUN else trend(sums, len(sums) // 2 or 1)
 
 
 def _keep_their_light(first: np.ndarray, second: np.ndarray) -> bool:
@@ -133,7 +164,7 @@ def is_small(values: np.ndarray) -> bool:
 def mirrors(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two runs of readings are the halves of pairs: where one rises, the other falls."""
     sums = first + second
-    sums = sums - (slow_part(sums) if len(sums) > _SHORT_RUN else trend(sums, len(sums) // 2 or 1))
+    sums = sums - _course(sums)
     if _rises_mirror(sums, first, second):
         return True
     lines = find_flicker(sums)
@@ -149,6 +180,11 @@ def _rises_mirror(strays: np.ndarray, first: np.ndarray, second: np.ndarray) -> 
     noise = max(jitter(strays), spread(strays))
     if count > _SHORT_RUN and share < _SPIKY_SUMS and noise < _QUIET_SUMS * jitter(first - second):
         return True
+    if is_small(first - second):
+        # Its readings take few sizes, so most of them may mirror by chance. Not all can.
+        wild = np.count_nonzero(strays > _NOISE_SIGMAS * noise + _MISFIT * differences[0])
+        if wild > count // _SPIKE_EVERY or share > _QUIET_SUMS:
+            return False
     is_lone = _has_lone_dark_frame(first, second)
     if share > _QUIET_SUMS:
         # In much noise, pairs show only by an all-on pair that towers over even, early sums.
@@ -214,6 +250,8 @@ def _starts_on_and_off(first: np.ndarray, second: np.ndarray) -> bool:
 
 def _unless_twin(levels: np.ndarray, layout: str, known: Acquisition | None) -> str:
     """Pairs, unless single readings of an object in one half of the field would look the same."""
+    if layout == "interleaved" and _droops(*halves(levels)):
+        return layout
     first, second = _levelled(levels, layout)
     sums, differences = first + second, first - second
     noise = jitter(sums) + _ROUNDING * np.abs(levels).max()
@@ -223,7 +261,9 @@ def _unless_twin(levels: np.ndarray, layout: str, known: Acquisition | None) -> 
         _NOISE_SIGMAS + 1
     ) * noise + 5 * slope + _SLIGHT / 2 * abs(differences[0])
     is_light = not is_ac_coupled(*halves(levels, layout)) and is_light_level(levels)
-    if is_light and not has_background:
+    # On a black ground nothing shows, and other pairs differ as much as the all-on one.
+    is_black = is_small(differences) and _ALL < np.abs(differences[1:]).max() / differences[0] < 2
+    if is_light and not has_background and not is_black:
         return layout
     was_centred = (
         abs(levels.mean()) < _ROUNDING * np.abs(levels).mean()
@@ -231,11 +271,7 @@ def _unless_twin(levels: np.ndarray, layout: str, known: Acquisition | None) -> 
     )
     if was_centred:
         return layout
-    if is_small(differences):
-        # Its few sizes of reading say little about the order, and mirror in any scan.
-        if known is not None and not may_be_scan(differences, known):
-            return layout
-    elif not may_be_scan(differences, known, _TWINS[layout]):
+    if not may_be_scan(differences, known, SCANS if is_small(differences) else _TWINS[layout]):
         return layout
     if not is_light and has_background:
         return "differences"
@@ -255,6 +291,8 @@ def _has_lone_dark_frame(first: np.ndarray, second: np.ndarray) -> bool:
     rest = np.concatenate([first[1:], second[1:]])
     middle = median(rest) - second[0]
     is_lone = rest.min() - second[0] > max(0.3 * middle, _NOISE_SIGMAS * spread(first - second))
+    towers = first[0] - second[0] > _BRIGHTER_THAN_TWICE * (median(first[1:33]) - second[0])
+    is_lone |= towers and second[0] < rest.min()
     return bool(is_lone and first[0] > rest.max() and abs(second[0]) < 0.5 * middle)
 
 

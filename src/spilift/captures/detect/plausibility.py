@@ -19,6 +19,8 @@ _LENGTHS = np.array([0.015, 0.04, 0.1, 0.25])
 _PRIORS = ((np.inf, (0.3, 0.6, 1, 1)), (0.22, (0.2, 1, 1, 0.5)))
 """The reach about the centre and the weight of each length: a full field, and an object."""
 _NOISE_SHARES = 10.0 ** np.arange(-4, 2.1, 0.5)[:, None]
+_FEWEST_STRONG = 4
+_MOST_EXPLAINED = 0.99
 _LEAST_SIDE = 64
 _CELLS = 32
 """Patterns given as pixels are judged by their sums over so many cells a side."""
@@ -66,14 +68,33 @@ def evidence(
     if not readings.any():
         return 0.0
     readings = readings / np.abs(readings).max()
-    best = -np.inf
-    for whitener in _whiteners(_shown(acquisition, usable + shift), sizes_alone):
+    best, shown = -np.inf, _shown(acquisition, usable + shift)
+    for whitener in _whiteners(shown, sizes_alone):
         energy = readings**2
         if whitener.blocks is not None:
             energy = np.concatenate([readings[of] @ basis for of, basis in whitener.blocks]) ** 2
         scale = whitener.precisions @ energy / energy.sum()
         best = max(best, (-0.5 * (count * np.log(scale) + whitener.log_determinants)).max())
+    if not sizes_alone and isinstance(shown.patterns, Hadamard):
+        best = max(best, _as_a_point(readings, shown))
     return float(best)
+
+
+def _as_a_point(readings: np.ndarray, shown: _Shown) -> float:
+    """The same for one tiny object, whose readings are all of one size: a matched filter."""
+    count = len(readings)
+    if np.count_nonzero(np.abs(readings) > 0.5) < _FEWEST_STRONG:
+        return -np.inf
+    peak = _cached(shown).adjoint(readings[None]).max()
+    explained = min(_MOST_EXPLAINED, peak**2 / (count * (readings @ readings)))
+    # The filter may pick any of about as many places as there are readings.
+    return float(-count / 2 * np.log(1 - explained) - 2 * np.log(count))
+
+
+@lru_cache(maxsize=256)
+def _cached(shown: _Shown) -> Patterns:
+    """The first equal patterns, whose transform is already built."""
+    return shown.patterns
 
 
 def _shown(acquisition: Acquisition, positions: np.ndarray) -> _Shown:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spilift.captures.detect.candidates import CLEAR_SCAN, may_be_scan, scan_lead
+from spilift.captures.detect.candidates import CLEAR_SCAN, SCANS, may_be_scan, scan_lead
 from spilift.captures.detect.layouts import detect_layout, halves, is_small, mirrors
 from spilift.captures.profile import Profile
 from spilift.captures.robust import filled, jitter
@@ -18,10 +18,12 @@ _TALLEST = 0.8
 _DIMMEST = 0.15
 """Of the first capture's all-on reading, which each later one must reach."""
 _OVER_THE_END = 2.2
-"""A capture's first reading stands this far above the RMS of the last readings of the one before."""
+"""A capture's first reading stands this far above the RMS of the readings just before it."""
 _SURE_PARTS = 8
 _FAR_OVER_THE_END = 4.0
 _EARLY = 64
+_SURE_RESTART = 15.0
+"""In nats: the second part, taken alone, is a small object in an order that is no scan."""
 _BRIGHTER = 1.2
 _SLACK = 0.08
 _NOISE_SIGMAS = 5.0
@@ -110,7 +112,11 @@ def _are_captures(
     is_brighter = np.abs(parts[1:, 0]) > _BRIGHTER * abs(parts[0, 0]) + noise
     if is_brighter.any():
         return True
+    if is_small(first) and is_small(second) and scan_lead(second, None, SCANS) < -_SURE_RESTART:
+        return True
     if len(parts) < _SURE_PARTS:
+        if np.min(heights[:, 0] / heights[0, 0]) < 0.5 and leap < 2 * _FAR_OVER_THE_END:
+            return False
         # A small object has more tall readings, and so has any scene among the first few dozen.
         is_early = (len(first) < _EARLY or is_small(first)) and len(parts) == 2
         if leap < (_FAR_OVER_THE_END if is_early else _OVER_THE_END):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from spilift.captures.detect.candidates import may_be_scan
-from spilift.captures.detect.layouts import halves, is_small, mirrors
+from spilift.captures.detect.candidates import CLEAR_SCAN, may_be_scan, scan_lead
+from spilift.captures.detect.layouts import halves, mirrors
 from spilift.captures.profile import Profile
 from spilift.captures.robust import filled, jitter, median
 from spilift.captures.traces import (
@@ -97,11 +97,7 @@ def detect_period(trace: np.ndarray, profile: Profile, known: Acquisition | None
         return None  # A capture starts with its all-on frame; these steps are a raster's lines.
     repeats = round(period)
     is_twin = repeats.bit_count() == 1 and abs(period - repeats) < 0.02 * repeats
-    values = levels - median(levels)
-    is_doubtful = (known is None and is_small(values)) or may_be_scan(
-        values, known, _REPEATING_SCANS
-    )
-    if not is_twin or not is_doubtful:
+    if not is_twin or scan_lead(levels - median(levels), known, _REPEATING_SCANS) < CLEAR_SCAN:
         return period
     if known is not None:
         return None if fits_uncut else period
@@ -116,7 +112,11 @@ def _all_on_samples(start: np.ndarray) -> int:
     heights, steps = np.abs(start - median(start)), np.diff(start)
     tallest, noise = heights.max(), jitter(start)
     end = int(np.argmax(np.abs(start - start[1]) > 0.02 * tallest + _NOISE_SIGMAS * noise))
+    if tallest < 2 * _NOISE_SIGMAS * noise:
+        return 0
     if end < _SHORTEST_PERIOD or heights[1] < 0.6 * tallest or abs(steps[end - 1]) < 0.35 * tallest:
+        return 0
+    if np.ptp(start[end : 2 * end - 1]) > 0.02 * tallest + _NOISE_SIGMAS * noise:
         return 0
     # Each frame lasts a few samples, so no step comes right after another.
     leaps = np.flatnonzero(np.abs(steps) > 0.02 * tallest + 2 * _NOISE_SIGMAS * noise)
