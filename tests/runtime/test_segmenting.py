@@ -63,7 +63,7 @@ def test_orientation_is_undone_before_the_model(
     readings = radial_digits.acquisition.measure(as_the_bench_sees_it(digit()))
     result = segment(radial_digits, readings, **options)
     # Transposing moves two of the last patterns out of the model's set.
-    assert (result.used, bool(result.notes)) in ((512, False), (510, True))
+    assert (result.used, "of the model's" in result.notes[-1]) in ((512, False), (510, True))
     assert iou(result.mask, direct) > (0.999 if result.used == 512 else 0.98)
 
 
@@ -84,7 +84,7 @@ def test_missing_patterns_never_pass_silently(radial_digits, shapes, segment):
         segment(radial_digits, readings, patterns="zigzag")
     result = segment(shapes, readings)
     assert result.used == 512
-    assert "512 of the model's" in result.notes[0]
+    assert "512 of the model's" in " ".join(result.notes)
 
 
 def test_a_dropout_is_left_out_or_refused(radial_digits, shapes, segment):
@@ -125,7 +125,7 @@ def test_a_capture_that_carries_other_patterns_is_refused(radial_digits, shapes,
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda r: Acquisition.named("natural", 128, 512).measure(digit()), "look like natural"),
+        (lambda r: Acquisition.named("natural", 128, 512).measure(digit()), "--patterns natural"),
         (lambda r: Acquisition.named("zigzag", 128, 512).measure(digit()), "--patterns zigzag"),
         (lambda r: np.random.default_rng(0).normal(size=512), "only noise"),
         (lambda r: np.random.default_rng(0).normal(5, 0.1, 1024), "only noise"),
@@ -135,7 +135,7 @@ def test_a_capture_that_carries_other_patterns_is_refused(radial_digits, shapes,
         (lambda r: np.where(np.arange(512) == 9, np.nan, r), "NaN"),
         (lambda r: np.full(512, 1.5), "flat"),
         (lambda r: r[:5], "needs all"),
-        (lambda r: np.resize(r, 20001), "more than"),
+        (lambda r: np.random.default_rng(0).normal(size=20001), "--patterns"),
     ],
 )
 def test_an_unsound_capture_gets_an_explanation_and_no_mask(radial_digits, segment, make, message):
@@ -158,8 +158,13 @@ def test_captures_in_a_row_are_parted(radial_digits, tmp_path):
 
 @pytest.mark.parametrize("name", ["ala1_181125", "coliseo1_201125", "usaf1_271125"])
 def test_a_real_capture_in_another_order_gets_that_order_named(real_data, radial_digits, name):
-    with pytest.raises(SpiliftError, match="--patterns zigzag --size 64"):
-        spilift.segment_file(radial_digits, real_data / "captures" / f"{name}.txt")
+    path = real_data / "captures" / f"{name}.txt"
+    (guessed,) = spilift.segment_file(radial_digits, path)
+    (stated,) = spilift.segment_file(radial_digits, path, Profile(patterns="zigzag", size=64))
+    assert "--patterns zigzag --size 64" in " ".join(guessed.notes)
+    np.testing.assert_array_equal(guessed.mask, stated.mask)
+    with pytest.raises(SpiliftError, match="they look like zigzag"):
+        spilift.segment_file(radial_digits, path, Profile(patterns="natural", size=64))
 
 
 @pytest.mark.parametrize(("count", "back_projection"), [(512, 0.67), (1024, 0.80)])

@@ -78,7 +78,7 @@ def to_measurements(
         message = "The signal is flat. Check the light, the detector's range and the trigger."
         problems = [Problem("flat", message, fatal=True)]
     if not finite.all():
-        is_fatal = 1 - finite.mean() > _MOST_LOST
+        is_fatal = bool(1 - finite.mean() > _MOST_LOST)
         outcome = "Measure again." if is_fatal else "Those were left out."
         message = f"NaN, infinite or empty: {describe(np.flatnonzero(~finite))}. {outcome}"
         problems.append(Problem("nan", message, is_fatal))

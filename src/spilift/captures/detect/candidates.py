@@ -34,7 +34,6 @@ _LONGEST_LOOK = 8192
 CLEAR_SCAN = 2.0
 _DIAGONALS = ("zigzag", "antidiagonal", "antidiagonal-down")
 _SHARPNESS_READINGS = 512
-_FEWEST_WEIGHED = 128
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ def _by_sharpness(candidates: list[Candidate], values: list[np.ndarray]) -> list
         pictures = Hadamard(size, sequencies(one.acquisition)[:count]).adjoint(first)
         steps = np.hypot(np.diff(pictures, axis=1)[:, :, 1:], np.diff(pictures, axis=2)[:, 1:])
         variation.append(2 * np.log(np.sqrt(steps).mean(axis=(1, 2)) + 1e-300).sum())
-    losses = max(count, _FEWEST_WEIGHED) / 2 * (np.array(variation) - min(variation))
+    losses = count / 2 * (np.array(variation) - min(variation))
     judged = [
         replace(one, evidence=one.evidence - loss) for one, loss in zip(tied, losses, strict=True)
     ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spilift.captures.detect.layouts import SHORTEST, are_halves, halves, mirrors
+from spilift.captures.detect.mirroring import SHORTEST, are_halves, halves, mirrors
 from spilift.captures.formats import matching_names
 from spilift.captures.profile import Profile
 from spilift.captures.robust import filled

@@ -12,7 +12,7 @@ from spilift.captures.detect.channels import (
     signals,
 )
 from spilift.captures.detect.grids import looks_like_grid
-from spilift.captures.detect.layouts import SHORTEST
+from spilift.captures.detect.mirroring import SHORTEST
 from spilift.captures.formats import Contents, matching_names
 from spilift.captures.profile import Profile, refuse_unused
 from spilift.captures.robust import filled

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spilift.captures.detect.candidates import CLEAR_SCAN, may_be_scan, scan_lead
-from spilift.captures.detect.layouts import halves, mirrors
+from spilift.captures.detect.mirroring import halves, mirrors
 from spilift.captures.profile import Profile
 from spilift.captures.robust import filled, jitter, median
 from spilift.captures.traces import (
