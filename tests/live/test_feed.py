@@ -1,3 +1,4 @@
+import itertools
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from support import DIGIT_FILES, digit, frame_levels, iou, write_folder
 
 import spilift
 from spilift import Acquisition, Feed, Profile, SpiliftError, open_bench
-from spilift.bench import recording
+from spilift.bench import SpoiltCapture, recording
 from spilift.bench.smears import generate_smear
 from spilift.captures.inspection import estimate_snr
 from spilift.cli import main
@@ -187,6 +188,24 @@ def test_acquire_refuses_before_it_measures(tmp_path, monkeypatch, capsys, words
     else:
         assert (stop.value.code, Path("old.csv").read_text()) == (2, "kept")
         assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("is_lost", "code"), [([True, True, False], 0), ([True], 2)])
+def test_acquire_measures_again_after_a_lost_capture(tmp_path, monkeypatch, is_lost, code):
+    bench, losses, path = still(), itertools.cycle(is_lost), tmp_path / "c.csv"
+
+    def capture(measure=bench.capture):
+        if next(losses):
+            raise SpoiltCapture("A frame was dropped.")
+        return measure()
+
+    monkeypatch.setattr(bench, "capture", capture)
+    monkeypatch.setattr(spilift, "open_bench", lambda *_: bench)
+    with pytest.raises(SystemExit) as stop:
+        main(["acquire", "digits", "--out", str(path), "--count", "3"])
+    assert stop.value.code == code
+    if code == 0:
+        assert len(np.loadtxt(path, delimiter=",")) == 3
 
 
 def test_the_two_parts_name_the_bench(tmp_path, monkeypatch):

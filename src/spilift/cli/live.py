@@ -100,6 +100,7 @@ def acquire(
         record=out,
         overwrite=overwrite,
         drop_late=True,
+        retry=True,
     )
     with _until_stopped(), feed:
         for frame in feed:

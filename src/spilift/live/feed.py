@@ -79,6 +79,7 @@ class Feed:
     A slow reader holds the bench back; with `drop_late` it gets only the newest frame instead.
     Either way every capture is recorded as soon as it is measured. While it runs, `measurements`
     may be set, and `record` called. An existing recording is replaced only with `overwrite`.
+    With `retry`, a capture that the bench lost does not count towards `count`.
 
     >>> import spilift
     >>> bench = spilift.open_bench("simulated")
@@ -97,6 +98,7 @@ class Feed:
         record: PathLike | None = None,
         overwrite: bool = False,
         drop_late: bool = False,
+        retry: bool = False,
     ) -> None:
         self.model, self.bench, self._count = model, bench, count
         self._waiting: deque[Frame] = deque(maxlen=1 if drop_late else None)
@@ -106,7 +108,7 @@ class Feed:
         self._failure: BaseException | None = None
         self._thread = threading.Thread(target=self._measure, daemon=True)
         self.recorder: Recorder | None = None
-        self._must_record = True
+        self._must_record, self._retry = True, retry
         self.is_loading = True
         """Whether the bench is taking in patterns, rather than measuring."""
         try:
@@ -135,11 +137,13 @@ class Feed:
             ending.close()
 
     def _measure(self) -> None:
-        loaded = 0
+        loaded, counted = 0, 0
         try:
             if not self.bench.knows_patterns:
                 self.bench.load(self.model.acquisition)  # To tell what its captures hold.
-            for index in itertools.count() if self._count is None else range(self._count):
+            for index in itertools.count():
+                if self._count is not None and counted >= self._count:
+                    break
                 with self._change:
                     self._change.wait_for(lambda: len(self._waiting) < _BACKLOG or self._ended)
                 if self._ended:
@@ -150,6 +154,8 @@ class Feed:
                     self.is_loading = False
                 if (frame := self._next_frame(index, loaded)) is None:
                     break
+                if frame.shot is not None or not self._retry:
+                    counted += 1
                 with self._change:
                     self._waiting.append(frame)
                     self._change.notify_all()
