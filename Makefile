@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu-check
 
 demo: .venv/.base
 	$(BIN)/spilift demo
@@ -14,6 +14,11 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Install the build of torch that suits your GPU into .venv first.
+gpu-check: $(BIN)/pip
+	$(BIN)/pip install -q -e ".[train]"
+	$(BIN)/python benchmarks/gpu_check.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -26,6 +26,7 @@ _GAP_NOISE = 8
 """The candidate under which gaps are filled: about 20 dB."""
 _HEADROOM = 1e3
 """A factor common to all candidates, which keeps the smallest precisions within float16."""
+_LEAST_LEAK = 1e-5
 _TINY = 1e-12
 
 
@@ -80,6 +81,9 @@ class Lift:
         if acquisition.encoding.leaves_offset:
             is_dc[:] = False
         self._dc = Constant(is_dc[:, None] / max(1, is_dc.sum()))
+        leaks = acquisition.means * acquisition.is_ac
+        has_leaks = is_dc.any() and np.abs(leaks).max() > _LEAST_LEAK
+        self._leaks = Constant(leaks) if has_leaks else None
         self._whitening = Constant(factors.whitening)
         self._pictures = Constant(factors.pictures.reshape(self._rank, -1))
         self._reach = factors.pictures.shape[-1]
@@ -136,11 +140,15 @@ class Lift:
 
         ac = readings * fixed(self._is_ac)
         present = xp.astype(ac != 0, ac.dtype)
+        dc = readings @ fixed(self._dc)
+        if self._leaks is not None:
+            # Patterns that are not quite half on let through a bright ground, which DC measures.
+            ac = ac - dc * fixed(self._leaks) * present
         if self.acquisition.encoding.leaves_offset:
             ac = (ac - total(ac) / (total(present) + _TINY)) * present
         # Dividing by the peak keeps the squares within float32 in any unit.
         peak = largest(xp.abs(ac)) + 1e-36
-        dc = readings @ fixed(self._dc) / peak
+        dc = dc / peak
         # The all-on pattern gathers all the light, so it is negative only if the detector inverts.
         ac = ac / xp.where(dc < -0.9, -peak, peak)
         raw, given = ac[:, fixed(self._head)], present[:, fixed(self._head)]

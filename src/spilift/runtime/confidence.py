@@ -89,7 +89,10 @@ class Prediction:
         arrays = {k: v[capture] for k, v in vars(self).items() if k in _PER_CAPTURE and np.ndim(v)}
         if self.verdict is not None:
             arrays["verdict"] = str(self.verdict[capture])
-        return replace(self, **arrays)
+        one = replace(self, **arrays)
+        if (expected := vars(self).get("expected_iou")) is not None:
+            vars(one)["expected_iou"] = expected[capture]
+        return one
 
     @cached_property
     def picture(self) -> np.ndarray | None:

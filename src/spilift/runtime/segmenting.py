@@ -112,6 +112,7 @@ class Segmenter:
         batch = captures[0].model.assess(
             values, None if read.all() else read, certain=self._certain, force=self._force
         )
+        _ = batch.expected_iou  # Far quicker for all at once, and each capture then has its own.
         for index, capture in enumerate(captures):
             prediction, notes = batch[index], capture.notes
             if prediction.verdict in REFUSED and not self._force:

@@ -22,7 +22,7 @@ _BATCH, _EPOCHS, _RATE = 96, 6, 4e-3
 _SCORED = (64, 64)
 _TOLERATED, _PROMISE_COST = 0.15, 5
 """An expected IoU that is more than this too high costs so many times more than other errors."""
-_FALSE_REFUSALS = 0.005
+_FALSE_REFUSALS = 0.007
 _FULLY_TRUSTED, _LEAST_FULL_TRUST = 0.4, 0.85
 """Sound captures above this quantile of trust keep all their expected IoU."""
 _REFUSAL_RANGE = (0.7, 0.995)

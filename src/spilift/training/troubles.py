@@ -120,7 +120,8 @@ class Troubles:
         seen = resampled(through_optics(recipe, scenes, self._rng), patterns.size)
         readings = draw_readings(recipe, patterns, seen, self._rng, whole=True)[0]
         contrast = _DIMMEST ** self._rng.uniform(1 - 1 / _PEDESTAL_SHARE, 1, (GROUP, 1)).clip(0)
-        return readings / like(np.where(patterns.is_ac, 1, contrast), readings)
+        ground = seen.sum(dim=(1, 2))[:, None] * like(1 / contrast - 1, readings)
+        return readings + ground * like(patterns.means, readings)
 
     def _lifted(self, lift: Lift, readings: Tensor, snr: tuple[float, float] = (8, 50)) -> Tensor:
         present, is_ac = self._present(lift), lift.acquisition.is_ac
