@@ -17,6 +17,7 @@ import spilift
 from spilift import Acquisition, SpiliftError
 from spilift.studies import executors, jobs, planning
 from spilift.studies.catalogue import STUDIES
+from spilift.studies.own_lifts import with_lifts
 from spilift.studies.planning import estimate_seconds, plan_jobs
 from spilift.studies.records import FLOOR, read_records
 from spilift.studies.scales import SCALES
@@ -150,6 +151,71 @@ def test_runs_keep_the_names_that_stored_studies_know_them_by(tmp_path):
         "spifs-f7a70fb7c43d",
         "ta-hsi-6fb526289c86",
     ]
+
+
+LIFT = """
+from torch import nn
+
+class Mine(nn.Module):
+    def __init__(self, plan):
+        super().__init__()
+        self.dense = nn.Linear(plan.token_width, plan.channels * 256)
+
+    def forward(self, tokens):
+        return self.dense(tokens.mean(1)).unflatten(1, (-1, 16, 16))
+"""
+
+
+def test_a_users_lift_joins_the_papers_six_and_is_another_run_once_edited(
+    results, folder, tmp_path
+):
+    (file := tmp_path / "my_file.py").write_text(LIFT)
+    outcome = smoke("lifts", results / "own lift", folder, lifts=[f"{file}:Mine"])
+    page = outcome.report.read_text("utf-8")
+    assert (outcome.runs, outcome.failed) == (7, [])
+    assert "my_file.py:Mine beats the best" in page
+    assert "--lift my_file.py:Mine" in page
+    assert str(tmp_path) not in page
+
+    def names(lift):
+        study = with_lifts(STUDIES["lifts"], [lift])
+        return [job.run_name for job in plan_jobs(study, SCALES["smoke"], str(folder), tmp_path)]
+
+    before = names(f"{file}:Mine")
+    file.write_text(LIFT.replace("mean", "amax"))
+    after = names(f"{file}:Mine")
+    assert after[:6] == before[:6]
+    assert after[6] != before[6]
+
+    def in_a_notebook(source):
+        exec(source, cell := {"__name__": "notebook"})
+        return names(cell["Mine"])[6]
+
+    assert in_a_notebook(LIFT) == in_a_notebook(LIFT) != in_a_notebook(LIFT.replace("mean", "amax"))
+    with pytest.raises(SpiliftError, match="Only the lifts study"):
+        smoke("order", tmp_path / "out", folder, lifts=["kan"])
+    with pytest.raises(SpiliftError, match="already has"):
+        smoke("lifts", tmp_path / "out", folder, lifts=["kan"])
+
+
+def test_runs_of_the_earlier_default_system_serve_only_their_own_whole_study(tmp_path):
+    data = str(write_folder(tmp_path / "scenes", 12))
+
+    def names(out):
+        jobs = plan_jobs(STUDIES["choices"], SCALES["smoke"], data, tmp_path / out)
+        return [job.run_name for job in jobs]
+
+    def finish(name):
+        (run := tmp_path / "old" / "runs" / name).mkdir(parents=True)
+        (run / "model.onnx").touch()
+
+    earlier, new = ["compact-8e2b904b699b", "compact-e94e5141a4ff"], names("old")
+    assert not set(new) & set(earlier)
+    finish(earlier[0])
+    assert names("old") == new
+    finish(earlier[1])
+    assert names("old") == earlier
+    assert names("beside") == new
 
 
 def test_paper_scale_is_the_protocol_and_changed_data_is_another_run(tmp_path):

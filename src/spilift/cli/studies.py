@@ -37,6 +37,10 @@ def study(
     ] = None,
     truth: Annotated[Path | None, Option(metavar="PNG", help="For bench: the true mask.")] = None,
     profile: Annotated[Path | None, Option(help="For bench: the captures' profile.")] = None,
+    lift: Annotated[
+        list[str] | None,
+        Option(metavar="FILE.py:NAME", help="For lifts: add a lift of your own; repeat it."),
+    ] = None,
     list_them: Annotated[bool, Option("--list", help="Describe the studies.")] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
@@ -63,6 +67,7 @@ def study(
         captures=capture or (),
         truth=truth,
         profile=None if profile is None else spilift.Profile.load(profile),
+        lifts=lift or (),
         overwrite=overwrite,
     )
     paths = {"report": str(outcome.report), "records": str(outcome.records)}

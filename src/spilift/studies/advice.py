@@ -11,7 +11,7 @@ from spilift.bench.frames import TOP_FRAME_RATE
 from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.studies.records import FLOOR, RECORDS_FILE, USUAL_COUNT, Record, read_records
-from spilift.system_names import TWO_STAGE
+from spilift.systems import SYSTEMS
 
 NOISE_BY_RATE = (
     "In these records the noise grows as patterns get fewer, which understates low rates. On one "
@@ -21,7 +21,7 @@ _CLOSE_TO_FLOOR = 0.03
 _ALTERNATIVES = 4
 _FAILURES = {
     **dict.fromkeys(
-        TWO_STAGE,
+        (name for name, system in SYSTEMS.items() if system.two_stage),
         "Collapse: under noise that it was not trained for, masks thin out, break up or vanish.",
     ),
     "spifs": "Imprinting: it draws much the same template whatever the scene.",

@@ -4,7 +4,7 @@ from spilift.errors import SpiliftError
 from spilift.studies import claims
 from spilift.studies.declaration import PERMUTED, Arm, Chart, Study
 from spilift.studies.records import USUAL_COUNT
-from spilift.system_names import PROBES
+from spilift.systems import SYSTEMS
 
 STSF = Arm("STSF+TPLS", {"system": "stsf"})
 SPIFS = Arm("SPIFS", {"system": "spifs"})
@@ -16,6 +16,7 @@ COMPACT_RADIAL = Arm("compact, radial", {"patterns": "radial"})
 COMPACT_LEARNED = Arm("compact, learned", {"patterns": "learned"})
 SPECTRUM = (TA_HSI, SPIFS, STSF)
 
+_PROBES = [name for name, system in SYSTEMS.items() if system.family == "probe"]
 _RATES = (64, 128, 256, 512, 1024, 2048)
 _SNRS = [{"snr_db": snr} for snr in (20, 40, 30, 10)]
 _AT_20_DB = {"snr_db": 20}
@@ -112,7 +113,7 @@ _STUDIES = (
         "Table I: eight encoders and the physics inverse as reconstructors",
         "Which encoder recovers the most of a scene from its readings?",
         [claims.GRU_IS_BEST],
-        [Arm(probe.removeprefix("probe-"), {"system": probe}) for probe in PROBES],
+        [Arm(probe.removeprefix("probe-"), {"system": probe}) for probe in _PROBES],
         [Chart("Error of the pictures", "psnr"), Chart("Structure of the pictures", "ssim")],
         data="mnist",
     ),

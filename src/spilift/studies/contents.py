@@ -9,6 +9,7 @@ import numpy as np
 
 from spilift.captures import Profile
 from spilift.datasets.catalogue import is_named
+from spilift.studies.catalogue import STUDIES
 from spilift.studies.figures import Gallery
 from spilift.studies.jobs import Job, dataset_of
 from spilift.studies.planning import UNTRAINED
@@ -49,6 +50,8 @@ def _command(jobs: Sequence[Job]) -> str:
         words += ["--seeds", str(first.scale.seeds)]
     if first.recipe.group is not None:
         words += ["--group", first.recipe.group]
+    for arm in first.study.arms[len(STUDIES[first.study.name].arms) :]:
+        words += ["--lift", arm.label]
     if (captures := first.captures) is not None:
         for path in captures.paths:
             words += ["--capture", path.name]

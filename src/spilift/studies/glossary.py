@@ -28,7 +28,7 @@ _TERMS = {
     "measure only sums along columns, so they cannot see an object's height.",
     "off the shelf": "A segmenter that was trained on true scenes, and is then given pictures from "
     "back-projection (HSI) or compressed sensing (CS).",
-    "own patterns": "Those that the system chooses for itself when it is trained.",
+    "own patterns": "Those that the system trains on by default.",
     "pair": "A pattern and its complement, shown one after the other. Their difference is one "
     "reading.",
     "permuted": "The same patterns, shown in a shuffled order.",

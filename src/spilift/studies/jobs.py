@@ -5,13 +5,13 @@ import json
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 import spilift
-from spilift.datasets import Dataset, Split, load_dataset
+from spilift.datasets import Dataset, Split
 from spilift.errors import SpiliftError
 from spilift.files import atomic, write_text
 from spilift.runtime import Model
@@ -20,23 +20,25 @@ from spilift.studies.declaration import Study
 from spilift.studies.records import Record, write_records
 from spilift.studies.scales import Scale
 from spilift.training import Recipe, train_recipe
+from spilift.training.presets import dataset_for
 
-RUNS = "runs"
-
-
-@lru_cache(maxsize=1)
-def _dataset(data: str, size: int, split_seed: int, group: str | None, masks: bool) -> Dataset:
-    return load_dataset(data, size, split_seed, group, masks)
+RUNS, RESULTS = "runs", "results"
+_DATA_KEYS = {"data", "size", "split_seed", "group", "fit", "grey"}
+_loaded: dict[str, Dataset] = {}
+"""The latest dataset, by what it was loaded with."""
 
 
 def forget_datasets() -> None:
     """A folder may have changed since an earlier study in this process."""
-    _dataset.cache_clear()
+    _loaded.clear()
 
 
 def dataset_of(recipe: Recipe) -> Dataset:
-    masks = not recipe.reconstructs
-    return _dataset(recipe.data, recipe.size, recipe.split_seed, recipe.group, masks)
+    key = digest(recipe.model_dump(include=_DATA_KEYS), recipe.task.needs_masks)
+    if key not in _loaded:
+        _loaded.clear()
+        _loaded[key] = dataset_for(recipe)
+    return _loaded[key]
 
 
 def digest(*parts: object) -> str:
@@ -76,7 +78,7 @@ class Job:
         study, files = self.study, self.captures and [*self.captures.paths, self.captures.truth]
         contents = [hashlib.sha256(file.read_bytes()).hexdigest() for file in files or () if file]
         measured = study.conditions, study.rates, contents, self.captures
-        return self.folder / "results" / f"{self.run_name}-{digest(self.label, *measured)}"
+        return self.folder / RESULTS / f"{self.run_name}-{digest(self.label, *measured)}"
 
     @property
     def records(self) -> Path:
@@ -101,6 +103,13 @@ class Job:
     @property
     def is_trained(self) -> bool:
         return (self.run / MODEL_FILE).is_file()
+
+    @property
+    def is_finished_here(self) -> bool:
+        """Whether this study's own folder has trained or measured its run."""
+        has_measured = any((self.folder / RESULTS).glob(f"{self.run_name}-*.csv"))
+        has_trained = (self.folder / RUNS / self.run_name / MODEL_FILE).is_file()
+        return self.records.exists() or has_trained or (has_measured and self.is_trained)
 
     @property
     def test(self) -> Split:

@@ -1,6 +1,10 @@
 """What earlier versions stored about studies. No other module of studies knows an old version."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from spilift.training import Recipe
 
 _NARROW = {"batch": 6, "learning_rate": 3e-3, "validation_scenes": 64}
 _CPU_OF_FORMAT_1: dict[str, dict[str, Any]] = {
@@ -9,8 +13,50 @@ _CPU_OF_FORMAT_1: dict[str, dict[str, Any]] = {
     "probe": _NARROW | {"width": 1 / 16, "steps": 1000, "learning_rate": 1e-3},
     "full frame": _NARROW | {"width": 1 / 16, "steps": 400},
 }
-_LATER_KEYS = {"heads": 8}
-"""Recipe keys that came after the first studies, with the values that change nothing."""
+_EARLIER_COMPACT: dict[str, Any] = {
+    "lift": "auto",
+    "train_snr": (10, 40),
+    "noisy_share": 0.5,
+    "noise_reference": "ac",
+    "subsets": True,
+    "faults": 1.0,
+    "loss_grid": 64,
+    "learning_rate": 6e-3,
+    "weight_decay": 0.02,
+}
+_FIRST_KEYS = [
+    "split_seed",
+    "group",
+    "size",
+    "patterns",
+    "measurements",
+    "system",
+    "lift",
+    "width",
+    "trains_on",
+    "augmentation",
+    "train_snr",
+    "noisy_share",
+    "noise_reference",
+    "subsets",
+    "faults",
+    "loss_grid",
+    "dice_weight",
+    "auxiliary",
+    "phases",
+    "optimizer",
+    "learning_rate",
+    "weight_decay",
+    "schedule",
+    "gradient_clip",
+    "batch",
+    "steps",
+    "epochs",
+    "minutes",
+    "select_by",
+    "validation_scenes",
+    "seed",
+]
 
 
 def current_about(stored: dict[str, Any]) -> dict[str, Any]:
@@ -29,10 +75,20 @@ def current_row(row: dict[str, str]) -> dict[str, str]:
     return row
 
 
-def as_first_named(settings: dict[str, Any]) -> dict[str, Any]:
-    """A recipe's settings as the first studies spelled them, so that runs keep their names."""
-    return {
-        key: value
-        for key, value in settings.items()
-        if key not in _LATER_KEYS or value != _LATER_KEYS[key]
-    }
+def naming_settings(recipe: "Recipe") -> dict[str, Any]:
+    """What a run is named by. Keys that came after the first studies count only where they differ
+    from their defaults, so that stored runs keep their names.
+    """
+    changed = recipe.model_dump(exclude_defaults=True, exclude={"data"})
+    return recipe.model_dump(include=set(_FIRST_KEYS)) | changed
+
+
+def earlier_compact(recipe: "Recipe", stated: Mapping[str, Any]) -> "Recipe | None":
+    """The recipe that an arm of the default system had up to 0.3.0, when that was another network.
+
+    It names a finished run, and cannot be trained. `stated` holds the arm's own settings.
+    """
+    if recipe.system != "compact":
+        return None
+    patterns = stated.get("patterns", "radial" if recipe.data == "shapes" else "auto")
+    return recipe.model_copy(update=_EARLIER_COMPACT | {"patterns": patterns})

@@ -75,9 +75,10 @@ def _row(record: Record) -> dict[str, Any]:
     }
     if record.standard_error is not None:
         row["standard_error"] = f"{record.standard_error:.3g}"
-    if record.data.startswith(("=", "+", "-", "@", "\t", "\r")):
-        # A spreadsheet would run a folder's name that starts like a formula.
-        row["data"] = f"'{record.data}"
+    for column in ("data", "arm"):
+        if row[column].startswith(("=", "+", "-", "@", "\t", "\r")):
+            # A spreadsheet would run a user's name that starts like a formula.
+            row[column] = f"'{row[column]}"
     return row
 
 

@@ -17,6 +17,7 @@ from spilift.studies.contents import report_of
 from spilift.studies.executors import in_processes, in_turn, on_slurm
 from spilift.studies.folder import claimed, scale_of_folder
 from spilift.studies.jobs import Job, RealCaptures
+from spilift.studies.own_lifts import with_lifts
 from spilift.studies.planning import UNTRAINED, estimate_seconds, plan_jobs
 from spilift.studies.records import RECORDS_FILE, read_records, write_records
 from spilift.studies.report import REPORT_FILE, write_report
@@ -49,18 +50,19 @@ def run_study(
     captures: Sequence[PathLike] = (),
     truth: PathLike | None = None,
     profile: Profile | None = None,
+    lifts: Sequence[str | type] = (),
     overwrite: bool = False,
 ) -> StudyOutcome:
     """Run or resume a study in the folder `out`, and write its records and report.
 
     More than one of `workers` starts processes, so a script needs a `__main__` guard. `slurm`
     holds the parameters of submitit's SlurmExecutor. `overwrite` lets it begin in a folder that
-    holds other files.
+    holds other files. `lifts` join the `lifts` study, as classes or as "my_file.py:MyLift".
 
     >>> run_study("choices", "results/choices", data="my-scenes").report.name
     'report.html'
     """
-    study, folder = find_study(name), Path(out).resolve()
+    study, folder = with_lifts(find_study(name), lifts), Path(out).resolve()
     if scale not in SCALES:
         raise SpiliftError(f"Unknown scale '{scale}'. Use one of: {', '.join(SCALES)}.")
     real = _real_captures(name, captures, truth, profile or Profile())

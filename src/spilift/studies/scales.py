@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from spilift.system_names import PROBES
+from spilift.systems import find_system
 
 Settings = Mapping[str, Any]
 
@@ -33,7 +33,7 @@ class Scale:
         return replace(self, by_family=by_family)
 
     def settings(self, system: str) -> Settings:
-        family = "probe" if system in PROBES else system
+        family = find_system(system).family
         return self.by_family.get(family, self.by_family.get("full frame", {}))
 
 
