@@ -41,7 +41,7 @@ def open_page(run: Path) -> None:
 
 def write_trace(path: Path, model: spilift.Model, samples: int) -> Path:
     """A detector's own volts, so many samples to a frame."""
-    readings = model.acquisition.measure(islands(0, model.acquisition.side)[0])
+    readings = model.acquisition.measure(islands(0, model.size[0])[0])
     levels = (1 + np.outer(readings / readings[0], [1, -1])).repeat(samples)
     np.savetxt(path, levels + np.random.default_rng(0).normal(0, 1e-4, len(levels)), "%.6f")
     return path

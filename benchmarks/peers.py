@@ -17,7 +17,6 @@ from spyrit.core.meas import HadamSplit2d
 from unseen import islands
 
 from spilift import Acquisition
-from spilift.optics.hadamard import sequencies_of
 
 
 def scenes(count: int, side: int) -> np.ndarray:
@@ -26,8 +25,8 @@ def scenes(count: int, side: int) -> np.ndarray:
 
 def spyrit_for(patterns: Acquisition) -> HadamSplit2d:
     rank = np.zeros(patterns.size, np.float32)
-    rank[sequencies_of(patterns.rows, patterns.side)] = np.arange(patterns.measurements, 0, -1)
-    return HadamSplit2d(patterns.side, patterns.measurements, torch.from_numpy(rank))
+    rank[*patterns.patterns.keys.T] = np.arange(patterns.measurements, 0, -1)
+    return HadamSplit2d(patterns.size[0], patterns.measurements, torch.from_numpy(rank))
 
 
 def deepinv_for(patterns: Acquisition) -> SinglePixelCamera:

@@ -8,7 +8,7 @@ import numpy as np
 from spilift import Acquisition
 from spilift.datasets import load_images
 from spilift.optics import back_project
-from spilift.runtime.scoring import score_split
+from spilift.tasks import IMAGE
 
 PAPER = {
     "mnist": {512: (9.02, 0.431), 1024: (9.17, 0.430), 2048: (9.92, 0.450)},
@@ -23,6 +23,6 @@ for data, cells in PAPER.items():
         def respond(scenes: np.ndarray, patterns: Acquisition = patterns) -> np.ndarray:
             return back_project(patterns, patterns.measure(scenes))
 
-        ours = score_split(respond, test, classes=())
+        ours = IMAGE.score(respond, test, ())
         print(f"{data}, {measurements}: {ours['psnr']:.2f} dB, SSIM {ours['ssim']:.3f}", end="")
         print(f" (paper: {psnr:.2f}, {ssim:.3f})", flush=True)

@@ -45,7 +45,15 @@ def bundled(scratch: Path) -> float:
     baseline = median_seconds(lambda: python("-c", "import torch"), 5, warm_up=1)
     readings = spilift.simulate(spilift.load("digits").acquisition, scenes[0], snr=20)
     np.savetxt(scratch / "capture.txt", readings)
-    command = "-m", "spilift", "predict", "digits", scratch / "capture.txt", "--out", scratch
+    command = (
+        "-m",
+        "spilift",
+        "predict",
+        "digits",
+        scratch / "capture.txt",
+        "--out",
+        scratch / "masks",
+    )
     whole = median_seconds(lambda: python(*command), 5, warm_up=1)
     print(f"spilift predict {whole:.2f} s; import torch {baseline:.2f} s: {whole / baseline:.2f}")
     return one_mask["digits"]

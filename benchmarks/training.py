@@ -12,10 +12,10 @@ from common import median_seconds, print_machine
 from spilift import Acquisition
 from spilift.datasets import load_dataset
 from spilift.training import Recipe, make_recipe
-from spilift.training.batches import Batches
 from spilift.training.hardware import make_fabric
 from spilift.training.losses import AUXILIARY_WEIGHTS, image_loss, segmentation_loss
 from spilift.training.presets import network_for
+from spilift.training.sources import SimulatedSource
 from spilift.training.trainer import Trainer
 
 DATASET, ACQUISITION = load_dataset("wbc"), Acquisition.named("natural", 128, 512)
@@ -26,11 +26,11 @@ def plain(recipe: Recipe) -> float:
     """The same network, batches and losses, with every setting left at PyTorch's default."""
     network = network_for(recipe, ACQUISITION, len(DATASET.classes))
     optimizer = torch.optim.AdamW(network.parameters(), recipe.learning_rate)
-    batches = Batches(recipe, DATASET, ACQUISITION, network.front, torch.device("cpu"))
+    batches = SimulatedSource(recipe, DATASET, ACQUISITION, network.front, torch.device("cpu"))
 
     def step(steps: count) -> None:
         batch = batches.at(next(steps))
-        logits, image = network(batch.inputs, with_auxiliary=True)
+        logits, image = network(batch.inputs, with_auxiliary=recipe.auxiliary != "none")
         loss = segmentation_loss(logits, batch.targets, recipe.dice_weight)
         if image is not None:
             loss = (loss + image_loss(image, batch.scenes, AUXILIARY_WEIGHTS)) / 2

@@ -53,6 +53,12 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     assert np.array_equal(names.get("masks", [names["mask"]])[0], names["mask"])
 
 
+def test_the_example_of_other_patterns_finds_its_bar():
+    names = {}
+    exec(blocks("docs/patterns.md", "python")[0], names)
+    assert np.mean(names["result"].mask == np.kron(names["scene"], np.ones((2, 2)))) > 0.98
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
 def test_command_examples_run(page, tmp_path, monkeypatch, capsys):
     """In order, on tiny data that stands in for each dataset, with simulated hardware."""
@@ -63,6 +69,8 @@ def test_command_examples_run(page, tmp_path, monkeypatch, capsys):
     for picture in ("new.png", "seven.png"):
         shutil.copy(DIGIT_FILES[0], picture)
     np.savetxt("capture.txt", frame_levels(Acquisition.named("zigzag", 64), scene(0, 64)))
+    if page == "docs/own-network.md":
+        Path("my_file.py").write_text(blocks(page, "python")[0])
     if page == "docs/live.md":
         place_model("digits", Path("runs/mine"))
     for words in commands(page):

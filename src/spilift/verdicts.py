@@ -21,7 +21,7 @@ _CAUSES = {
         "`spilift inspect` suggests them.",
     ),
     TOO_NOISY: (
-        "The readings are mostly noise, or are of unknown patterns.",
+        "The readings are only noise, or are of unknown patterns.",
         "Check the light, the trigger and --patterns.",
     ),
 }

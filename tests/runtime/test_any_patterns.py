@@ -134,7 +134,7 @@ def test_other_patterns_and_noise_get_no_mask(models, name, tmp_path):
     assert not batch.mask.any()
     assert batch.expected_iou.tolist() == [0, 0]
     spilift.save_capture(tmp_path / "noise.npy", RNG.normal(size=512), model.acquisition.first(512))
-    with pytest.raises(Refusal, match="mostly noise"):
+    with pytest.raises(Refusal, match="only noise"):
         spilift.segment_file(model, tmp_path / "noise.npy")
 
 

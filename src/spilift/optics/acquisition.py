@@ -17,14 +17,8 @@ from spilift.optics.patterns.hadamard import recognise_rows
 from spilift.optics.patterns.orders import variance_order
 from spilift.optics.sizes import Size, SizeLike, as_size, size_text
 
-SIDES = (32, 64, 128, 256, 512)
 _BALANCED = 0.02
 """The largest mean of a pattern that counts as half on."""
-
-
-def check_side(side: int) -> None:
-    if side not in SIDES:
-        raise SpiliftError(f"A size of {side} is not supported. Use one of {SIDES}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,10 +101,6 @@ class Acquisition:
         return self.patterns.size
 
     @property
-    def side(self) -> int:
-        return self.size[0]
-
-    @property
     def measurements(self) -> int:
         return len(self.patterns)
 
@@ -167,10 +157,6 @@ class Acquisition:
         """The first `count` patterns, or all."""
         kept = check_count(count, self.measurements)
         return self if kept == self.measurements else _prefix(self, self.order, self.encoding, kept)
-
-    def coarse(self, side: int) -> np.ndarray:
-        cells = np.eye(side).repeat(self.side // side, axis=1) * side / self.side
-        return self.patterns.project(cells, cells)
 
     def matrix(self) -> np.ndarray:
         """Φ as (M, H·W) float32 from -1 to 1, in display order, pixels row by row."""

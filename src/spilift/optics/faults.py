@@ -173,11 +173,6 @@ class Faults:
         levels = xp.where(step > 2e-9, xp.round(levels / step) * step, levels)
         return levels * all_on * (1 + each(self.gain))
 
-    def frame_levels(self, readings: Array, totals: Array, is_ac: np.ndarray) -> Array:
-        shown = Acquisition.from_rows(np.arange(len(is_ac)) + is_ac[0], 512)
-        levels = shown.encoding.levels(readings, totals)
-        return self.on_levels(levels, totals, shown, np.random.default_rng(0))
-
 
 def _running_mean(levels: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """What a coupling capacitor holds, once it has settled at the run's mean level."""

@@ -26,7 +26,7 @@ from spilift.optics import Acquisition
 from spilift.runtime.confidence import Prediction
 from spilift.runtime.model import Model
 from spilift.runtime.signature import check_signature
-from spilift.verdicts import NOTES, REFUSED, refusal
+from spilift.verdicts import NOTES, REFUSED, TOO_NOISY, refusal
 
 _COARSEST = 64
 """A subset must hold a quarter of these first patterns, which carry an object's place and size."""
@@ -134,6 +134,8 @@ class Segmenter:
                 problems.insert(0, doubt)
         notes = [problem.message for problem in problems]
         if any(problem.fatal for problem in problems):
+            if problems[0].kind == "noise":
+                raise refusal(TOO_NOISY, notes[1:])
             raise SpiliftError(" ".join(notes))
         read = self._for_any_patterns if model.reads_any_patterns else self._for_own_patterns
         checked = read(capture, notes)

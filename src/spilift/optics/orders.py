@@ -1,1 +1,0 @@
-from spilift.optics.patterns import order_name as order_name
