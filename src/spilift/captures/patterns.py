@@ -10,7 +10,6 @@ import numpy as np
 
 from spilift.captures.formats import matching_names, read_contents
 from spilift.captures.formats.lines import read_text
-from spilift.captures.migrations import MANIFEST_VERSION as MANIFEST_VERSION
 from spilift.captures.migrations import NewerFormat, current_manifest
 from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.optics import FAMILIES, Acquisition

@@ -212,7 +212,7 @@ def _open_own(
     if layout == "exact":
         holds["layout"] = "differences"
     news = Profile(**{k: v for k, v in given.stated().items() if holds.get(k) != v})
-    unused = (*_ABOUT_A_LAB_FILE, "variable", "frames", "layout")
+    unused: tuple[str, ...] = (*_ABOUT_A_LAB_FILE, "variable", "frames", "layout")
     if layout == "exact" and given.dark:
         unused += ("dark",)
     refuse_unused(news, unused, "spilift wrote this file, and it says how it is laid out")

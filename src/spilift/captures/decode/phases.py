@@ -41,7 +41,7 @@ def from_phase_steps(
         # DC's frames swing by half the light, about half the light.
         dark = groups[0].mean() - abs(encoding.readings(groups[:1])[0, 0]) / 2
     groups = groups - dark
-    sums, present = groups.sum(axis=1), finite.reshape(-1, steps).all(axis=1)
+    sums, present = groups.sum(axis=1), np.asarray(finite.reshape(-1, steps).all(axis=1))
     noise, drift, problems = jitter(sums), None, tuple[Problem, ...]()
     if len(sums) > steps and median(sums) > _FAULT_SIGMAS * noise:
         usual, doubt = usual_sums(sums, ~present), noise + _ROUNDING * median(sums)

@@ -24,7 +24,8 @@ WITH_ALL_ON = tuple(name for name in FAMILIES if name not in WITHOUT_ALL_ON)
 
 _SIDES = (128, 64, 32, 16, 8, 256, 512)
 """The most usual first. Sizes that share their first patterns give the same scene."""
-_FEWEST_FOR_512 = 128**2 + 1
+_FEWEST_AT = {256: 2049, 512: 16385}
+"""Large sizes are slow to list, and a scan of fewer patterns at them shows no scene."""
 _SHORTLIST = 7
 _BETTER_SIZE = 10.0
 """The evidence by which a size must beat a more usual one."""
@@ -73,7 +74,7 @@ def is_whole(acquisition: Acquisition, count: int) -> bool:
 @lru_cache(maxsize=64)
 def at_each_size(name: str, count: int, size: Size | None = None) -> list[Acquisition]:
     """The family at each size that has so many patterns: a whole basis, then the usual sizes."""
-    sizes = [size] if size else [(s, s) for s in _SIDES if s < 512 or count >= _FEWEST_FOR_512]
+    sizes = [size] if size else [(s, s) for s in _SIDES if count >= _FEWEST_AT.get(s, 0)]
     side = round(count**0.5)
     if size is None and name in WITHOUT_ALL_ON:
         # A part of these is no picture, and an S-matrix is one pattern short.

@@ -221,7 +221,12 @@ def _question(candidates: list[Candidate]) -> Problem:
     close = [one.options for one in fitting[1:_LISTED] if standing(best) - standing(one) < margin]
     others = f" Nearly as likely: {'; '.join(close)}." if close else ""
     if best.acquisition.order == "s-matrix":
-        others += " Labs use many such sequences, so it is safer to give yours as a file."
+        # Any cyclic sequence, from any start, gives equally smooth readings.
+        message = (
+            "Its readings look like those of a cyclic S-matrix, of which there are many. Give your "
+            "patterns with --patterns FILE; the name s-matrix is for those that spilift exports."
+        )
+        return Problem("order", message, fatal=True)
     message = (
         f"Its patterns are not certain; the readings look like {best.acquisition.order}. If so, "
         f"add {best.options}.{others} --patterns also takes a file, and `spilift inspect "

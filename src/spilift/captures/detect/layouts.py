@@ -151,7 +151,9 @@ def _unless_twin(levels: np.ndarray, layout: str, known: Acquisition | None) -> 
     )
     if was_centred:
         return layout
-    if not may_be_scan(differences, known, SCANS if is_small(differences) else _TWINS[layout]):
+    is_rare = layout == "blocks" and not is_light and known is None
+    twins = SCANS if is_small(differences) else _TWINS[layout]
+    if not is_rare and not may_be_scan(differences, known, twins):
         return layout
     if not is_light and has_background:
         return "differences"

@@ -68,7 +68,7 @@ def course(sums: np.ndarray) -> np.ndarray:
 
 def is_small(values: np.ndarray) -> bool:
     """Whether (M,) measurements are those of a small object: many reach the all-on one."""
-    return np.count_nonzero(np.abs(values) > _NEARLY_ALL * abs(values[0])) >= _FULL_READINGS
+    return bool(np.sum(np.abs(values) > _NEARLY_ALL * abs(values[0])) >= _FULL_READINGS)
 
 
 def mirrors(first: np.ndarray, second: np.ndarray) -> bool:

@@ -106,6 +106,8 @@ def _are_captures(
         first, second = (np.subtract(*halves(part, layout)) for part in parts[:2])
     elif layout == "differences":
         first, second = parts[:2]
+    if layout == "interleaved" and not _start_dark(parts):
+        return False
     if layout == "interleaved" and _light_jumps(parts):
         return True
     # No pattern of one capture gathers more light than its all-on one.
@@ -144,6 +146,15 @@ def _are_captures(
         f"It may hold {total // length} captures in a row, or one. Say which with --frames "
         f"{length} or --frames {total}."
     )
+
+
+def _start_dark(parts: np.ndarray) -> bool:
+    """Whether the first pair of each part holds all its light in one half, as the first does."""
+    lit = np.add(*halves(parts[0])) / 2
+    if np.median(lit) - parts[0, 1] < 0.3 * abs(parts[0, 0] - parts[0, 1]) or parts[0, 1] < 0:
+        return True  # The detector is AC coupled or inverts, so its dark level is not known.
+    slack = _SLACK * abs(parts[0, 0] - parts[0, 1]) + _NOISE_SIGMAS * jitter(lit) * 2
+    return bool(np.all(parts[:, 1] - parts[0, 1] < slack))
 
 
 def _light_jumps(parts: np.ndarray) -> bool:
