@@ -31,7 +31,9 @@ def find(kind: str, name: str, built_in: dict[str, Any]) -> Any:
     if name in built_in:
         return built_in[name]
     if is_code(name):
-        return _PASSED.get(name) or _imported(name)
+        source = Path(name.rpartition(":")[0])
+        # A file that is edited while Python runs is read again.
+        return _PASSED.get(name) or _imported(name, source.is_file() and source.stat().st_mtime_ns)
     from importlib.metadata import entry_points
 
     installed = entry_points(group=f"spilift.{kind}s")
@@ -44,7 +46,7 @@ def find(kind: str, name: str, built_in: dict[str, Any]) -> Any:
 
 
 @cache
-def _imported(reference: str) -> Any:
+def _imported(reference: str, _modified: int) -> Any:
     source, _, attribute = reference.rpartition(":")
     try:
         if not source.endswith(".py"):

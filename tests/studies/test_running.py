@@ -241,7 +241,8 @@ def test_paper_scale_is_the_protocol_and_changed_data_is_another_run(tmp_path):
 def test_the_estimate_grows_with_the_steps(folder, tmp_path, monkeypatch):
     planned = plan_jobs(STUDIES["order"], SCALES["smoke"], str(folder), tmp_path / "out")
     longer = [replace(job, recipe=job.recipe.model_copy(update={"steps": 1002})) for job in planned]
-    assert estimate_seconds(planned) > 0
+    measured = estimate_seconds(longer) - estimate_seconds(planned)
+    assert measured > 2 * 1000 * 1e-4  # No real step is quicker than a tenth of a millisecond.
     monkeypatch.setattr(planning, "_step_seconds", lambda job: 0.5)
     assert estimate_seconds(longer) - estimate_seconds(planned) == 2 * 1000 * 0.5
 
