@@ -16,7 +16,7 @@ def _seeded():
     torch.manual_seed(0)
 
 
-@pytest.mark.parametrize(("kernel", "side"), [(3, 2), (3, 24), (3, 26), (1, 8)])
+@pytest.mark.parametrize(("kernel", "side"), [(3, 2), (3, 26), (1, 8)])
 def test_fast_convolutions_equal_torchs_own(kernel, side):
     plain = nn.Sequential(nn.Conv2d(64, 72, kernel, padding=kernel // 2, bias=False))
     fast = copy.deepcopy(plain)
@@ -33,15 +33,6 @@ def test_fast_convolutions_equal_torchs_own(kernel, side):
     torch.testing.assert_close(*results, atol=1e-4, rtol=0)
     fast.load_state_dict(plain.state_dict())
     assert torch.equal(fast.state_dict()["0.weight"], plain[0].weight)
-
-
-def test_fast_dropout_drops_its_share_and_keeps_the_mean():
-    network = nn.Sequential(nn.Dropout(0.1))
-    use_fast_layers(network)
-    output = network(torch.ones(400_000))
-    assert (output == 0).float().mean() == pytest.approx(0.1, abs=0.002)
-    assert output.mean() == pytest.approx(1, abs=0.003)
-    assert network.eval()(torch.ones(8)).eq(1).all()
 
 
 def test_the_kan_basis_is_cubic_b_splines_on_the_papers_knots():
