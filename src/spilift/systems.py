@@ -40,9 +40,9 @@ class System:
         return {**self.preset, **self.by_data.get(data, self.by_data.get("other", {}))}
 
 
-_FIXED_RATE: Settings = {"subsets": False, "loss_grid": None, "optimizer": "adamw"}
+_FIXED_RATE: dict[str, Any] = {"subsets": False, "loss_grid": None, "optimizer": "adamw"}
 _OWN: Settings = _FIXED_RATE | {"learning_rate": 1e-3, "select_by": "foreground_miou"}
-_PAPER: Settings = _FIXED_RATE | {
+_PAPER: dict[str, Any] = _FIXED_RATE | {
     "patterns": "natural",
     "faults": 0,
     "augmentation": "paper",

@@ -105,7 +105,7 @@ def _train(judge: Judge, docket: _Docket) -> None:
         errors = excess.abs() + _PROMISE_COST * (excess - _TOLERATED).relu()
         loss = functional.cross_entropy(outputs[:, :-1], verdicts) + 2 * errors.mean()
         optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
         schedule.step()
     judge.eval()

@@ -228,8 +228,8 @@ class Troubles:
             assert others is not None
             shown = others.draw(self._steps, rng).acquisition
             if way > 5:
-                order = _OTHER_ORDERS[rng.integers(len(_OTHER_ORDERS))]
-                shown = _named(order, int(rng.choice([32, 64, 128])))
+                name = _OTHER_ORDERS[rng.integers(len(_OTHER_ORDERS))]
+                shown = _named(name, int(rng.choice([32, 64, 128])))
             values = self._read(shown, scenes)
             if way == 4:  # The frames' own levels, taken for differences.
                 values = shown.encoding.levels(values, values.abs().amax(dim=1))
