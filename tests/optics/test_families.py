@@ -87,7 +87,7 @@ def test_cosine_and_haar_readings_are_those_of_scipy_and_pywavelets():
 def test_an_s_matrix_is_cyclic_and_has_its_defining_overlaps(size):
     on = (Acquisition.named("s-matrix", size).matrix() > 0).astype(int)
     count = len(on)
-    np.testing.assert_array_equal(on[1, :count], np.roll(on[0, :count], -1))
+    np.testing.assert_array_equal(on[1, :count], np.roll(on[0, :count], 1))
     np.testing.assert_array_equal(on @ on.T, (count + 1) // 4 * (1 + np.eye(count)))
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -136,8 +136,8 @@ class SimulatedBench(TraceBench):
 
     def capture(self) -> Shot:
         try:
-            measured = vars(super().capture())
-            return SimulatedShot(**measured | {"scene": self._scene, "picture": self._picture})
+            shot = replace(super().capture(), scene=self._scene)
+            return SimulatedShot(**vars(shot), picture=self._picture)
         finally:
             if self._realtime:
                 time.sleep(max(0.0, self._origin + self._clock - time.monotonic()))

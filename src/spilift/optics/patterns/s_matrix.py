@@ -1,4 +1,4 @@
-"""Cyclic S-matrices: one sequence of on and off, shifted by one pixel for each pattern."""
+"""Cyclic S-matrices: one sequence of on and off, moved on by one pixel for each pattern."""
 
 import math
 
@@ -17,7 +17,7 @@ def s_matrix(size: Size, count: int | None) -> Pixels:
     check_limit(count, size)
     shifts = np.lib.stride_tricks.sliding_window_view(np.tile(sequence, 2), len(sequence))
     signs = np.full((count, pixels), -1, np.int8)
-    signs[:, : len(sequence)] = 2 * shifts[:count] - 1
+    signs[:, : len(sequence)] = 2 * shifts[::-1][:count] - 1
     return Pixels(size, signs.reshape(count, *size))
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import digit, frame_levels, iou
+from support import STORED, digit, disc, frame_levels, iou
 
 import spilift
 from spilift import Acquisition, Faults, SpiliftError
@@ -44,12 +44,22 @@ def test_a_dropout_leaves_a_mask_and_a_count(segment, patterns):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda own: Acquisition.named("radial", 128, 512).measure(digit()), "Each training"),
-        (lambda own: spilift.load("cells").acquisition.measure(digit()), "Each training"),
-        (lambda own: np.roll(own, -1), "trigger"),
+        (lambda own: Acquisition.named("radial", 128, 512).measure(digit()), "[Pp]atterns"),
+        (lambda own: spilift.load("cells").acquisition.measure(digit()), "[Pp]atterns"),
+        (lambda own: np.roll(own, -1), "slipped"),
         (lambda own: np.random.default_rng(0).normal(size=512), "only noise"),
     ],
 )
 def test_readings_of_other_patterns_get_no_mask(segment, patterns, make, message):
     with pytest.raises(SpiliftError, match=message):
         segment(make(patterns.measure(digit())))
+
+
+def test_a_model_of_format_2_still_knows_its_own_frames_by_their_signature(tmp_path):
+    model = spilift.load(STORED / "0.3.0" / "run")
+    own = model.acquisition.measure(disc(100)[0])
+    np.save(tmp_path / "own.npy", own)
+    np.save(tmp_path / "other.npy", own * np.r_[1, np.random.default_rng(0).choice([-1, 1], 63)])
+    assert spilift.segment_file(model, tmp_path / "own.npy")[0].used == 64
+    with pytest.raises(SpiliftError, match="not those of this model's learned patterns"):
+        spilift.segment_file(model, tmp_path / "other.npy")
