@@ -1,8 +1,8 @@
 """How often the reader misreads or refuses valid files, over a seeded sweep of kinds of file.
 
-python benchmarks/reading.py [--files 5000] [--seed 1] [--patterns] [--list]
+python benchmarks/reading.py [--files 5000] [--seed 3] [--patterns] [--list]
 
-Each file is read bare, and with every option stated. The reader's thresholds were set on seed 0.
+Each file is read bare, and with every option stated. The thresholds were set on seeds 0 to 2.
 No model runs, so the model's judgement of whether readings look like a scene plays no part.
 """
 
@@ -245,7 +245,7 @@ def sweep(files: int, seed: int, with_patterns: bool = False, show: bool = False
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=5000)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--patterns", action="store_true", help="Also guess each order and size.")
     parser.add_argument("--list", action="store_true", help="List each file that is not right.")
     given = parser.parse_args()

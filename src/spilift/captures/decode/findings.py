@@ -12,6 +12,8 @@ SATURATED = Problem(
     "saturation", "Saturation: many readings sit at one limit. Lower the gain or the light.", True
 )
 _RUNS_LISTED = 5
+_NEARLY_ALL, _FULL_READINGS = 0.6, 4
+"""An object is small if so many readings reach this share of the all-on one."""
 
 
 def describe(positions: np.ndarray, things: str = "readings") -> str:
@@ -31,6 +33,11 @@ def fall(light: np.ndarray) -> float:
 def starts_with_dc(patterns: Acquisition | None) -> bool:
     """Patterns that are not known are taken to start with the all-on one, as nearly all do."""
     return patterns is None or not patterns.is_ac[0]
+
+
+def is_small(values: np.ndarray) -> bool:
+    """Whether (M,) measurements are those of a small object: many reach the all-on one."""
+    return bool(np.sum(np.abs(values) > _NEARLY_ALL * abs(values[0])) >= _FULL_READINGS)
 
 
 def polarity_of(levels: np.ndarray) -> int:

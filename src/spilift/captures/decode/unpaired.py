@@ -14,6 +14,7 @@ from spilift.captures.decode.findings import (
     SATURATED,
     describe,
     fall,
+    is_small,
     polarity_of,
     starts_with_dc,
 )
@@ -85,9 +86,14 @@ def _scatter(values: np.ndarray) -> float:
     return quantile(np.abs(values), 0.8) / 1.28
 
 
+def _is_small(levels: np.ndarray) -> bool:
+    """Whether many positive frames hold all of the light, as only a small object's can."""
+    return is_small((2 * levels - levels[0]).clip(min=0) ** 2)
+
+
 def _dropped(levels: np.ndarray) -> np.ndarray:
     """Runs of dark frames among patterns that are too fine to darken the scene."""
-    if len(levels) < 2 * _COARSE:
+    if len(levels) < 2 * _COARSE or _is_small(levels):
         return np.zeros(len(levels), bool)
     usual, dropped = trend(levels), np.zeros(len(levels), bool)
     is_dark = (levels < _DROPOUT_LEVEL * usual) & (
@@ -127,6 +133,12 @@ def _middle(levels: np.ndarray, usable: np.ndarray) -> float:
     """
     half_on, offset = levels[0] / 2, _common_offset(levels[usable] - levels[0] / 2)
     if len(levels) < _COARSE and abs(offset) > _SLIGHT_OFFSET * abs(half_on):
+        return half_on
+    if (
+        abs(offset) > _SLIGHT_OFFSET / 4 * abs(half_on)
+        and offset < half_on / 2
+        and _is_small(levels)
+    ):
         return half_on
     rest = levels[usable] - half_on - offset
     # Whatever the level, no frame is brighter than the all-on one, nor darker than its mirror.
@@ -168,7 +180,8 @@ def from_differences(
     if stuck.any():
         message = f"A dropout: {describe(np.flatnonzero(stuck))} are zero. Those were left out."
         problems, present = (*problems, Problem("dropout", message)), present & ~stuck
-    if balanced and len(readings) >= _FEWEST_FOR_OFFSET and (offset := _imbalance(readings[1:])):
+    may_be_offset = balanced and len(readings) >= _FEWEST_FOR_OFFSET and not is_small(readings)
+    if may_be_offset and (offset := _imbalance(readings[1:])):
         readings = readings - offset
         message = f"All measurements share an offset of {offset:.3g}. It was removed."
         problems += (Problem("offset", message),)

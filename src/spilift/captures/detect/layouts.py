@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spilift.captures.decode.findings import polarity_of
+from spilift.captures.decode.findings import is_small, polarity_of
 from spilift.captures.decode.pairs import is_ac_coupled
 from spilift.captures.decode.slips import find_slip
 from spilift.captures.detect.candidates import SCANS, may_be_scan
@@ -21,7 +21,6 @@ from spilift.captures.detect.mirroring import (
     halves,
     has_lone_dark_frame,
     is_light_level,
-    is_small,
     levelled,
     mirrors,
     starts_on_and_off,
@@ -42,6 +41,7 @@ _ALL = 0.93
 """Of the all-on difference. Only on a black ground does another pair reach it."""
 _LEAST_LEVEL = 0.2
 """Of the first reading. Frames get half its light, and 0.2 after a deep fade."""
+_FULL_SWINGS = 0.005
 _ROUNDING = 1e-6
 _TWINS = {"interleaved": ("sequency", "row-by-row"), "blocks": ("natural",)}
 """The orders in which an object in one half of the field mirrors its readings as pairs do."""
@@ -94,7 +94,9 @@ def _layout(readings: np.ndarray, known: Acquisition | None) -> str:
     if not is_light_level(levels):
         return "differences"
     if _has_slipped(levels):
-        if is_small(levels - levels.mean()) and np.mean(levels < 0.25 * levels.max()) > 0.1:
+        # The single frames of a small object swing fully, and mirror over stretches by chance.
+        swings = np.abs(levels - levels.mean())
+        if np.sum(swings > swings.max() / 2) > _FULL_SWINGS * len(levels) + SHORTEST:
             raise _unclear("positive", "interleaved")
         return "interleaved"
     if has_dc and (layout := _by_lone_dark_frame(levels)):

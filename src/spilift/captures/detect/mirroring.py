@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spilift.captures.decode.findings import polarity_of
+from spilift.captures.decode.findings import is_small, polarity_of
 from spilift.captures.decode.flicker import find_flicker, in_sums
 from spilift.captures.decode.lamp import dimming_of_second_block, slow_part
 from spilift.captures.decode.pairs import is_ac_coupled
@@ -30,8 +30,6 @@ _SPIKY_SUMS = 0.6
 _EVEN_NOISE = 1.6
 """The first sums may scatter so much more than the rest. A scene's first readings do far more."""
 _SPIKE_EVERY = 128
-_NEARLY_ALL, _FULL_READINGS = 0.6, 4
-"""An object is small if so many readings reach this share of the all-on one."""
 _MIRRORS_ALL_ON = 0.7
 _DARK = 0.1
 """Of a pair's sum: the level of an all-off frame."""
@@ -64,11 +62,6 @@ def droops(first: np.ndarray, second: np.ndarray) -> bool:
 def course(sums: np.ndarray) -> np.ndarray:
     """What the lamp may have done. A curve through a few sums would also follow the scene."""
     return slow_part(sums) if len(sums) > _SHORT_RUN else trend(sums, len(sums) // 2 or 1)
-
-
-def is_small(values: np.ndarray) -> bool:
-    """Whether (M,) measurements are those of a small object: many reach the all-on one."""
-    return bool(np.sum(np.abs(values) > _NEARLY_ALL * abs(values[0])) >= _FULL_READINGS)
 
 
 def mirrors(first: np.ndarray, second: np.ndarray) -> bool:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from spilift.captures.decode.findings import is_small
 from spilift.captures.detect.candidates import CLEAR_SCAN, SCANS, may_be_scan, scan_lead
 from spilift.captures.detect.layouts import detect_layout
-from spilift.captures.detect.mirroring import halves, is_small, mirrors
+from spilift.captures.detect.mirroring import halves, mirrors
 from spilift.captures.profile import Profile
 from spilift.captures.robust import filled, jitter
 from spilift.errors import SpiliftError

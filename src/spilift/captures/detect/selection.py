@@ -122,7 +122,9 @@ def _from_table(
 
     along = profile.along or _direction(table, names, profile, known)
     lines = table if along == "rows" else table.T
-    if picks or len(lines) <= _MOST_CHANNELS:
+    # With the direction and the period stated, no line is left to be a synch.
+    are_captures = profile.along is not None and profile.period is not None and len(lines) > 2
+    if picks or (len(lines) <= _MOST_CHANNELS and not are_captures):
         has_names = along == "columns" and len(set(names)) == len(lines)
         labels = names if has_names else tuple(map(str, range(1, len(lines) + 1)))
         channels = dict(zip(labels, lines, strict=True))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from spilift.captures.decode.findings import is_small
 from spilift.captures.detect.candidates import CLEAR_SCAN, may_be_scan, scan_lead
 from spilift.captures.detect.mirroring import halves, mirrors
 from spilift.captures.profile import Profile
@@ -32,6 +33,7 @@ _STEP_OVER_NOISE, _STEP_OVER_UNREST = 4.0, 10.0
 """In mean square: the steps between frames, over the change within them, and over
 the part of that which is not noise."""
 _RHYTHM = 10.0
+_SURE_ORDER = 10.0
 _NOISE_SIGMAS = 5.0
 _EDGES_SEEN = 4096
 _BOTH_EDGES = 0.12
@@ -97,7 +99,9 @@ def detect_period(trace: np.ndarray, profile: Profile, known: Acquisition | None
         return None  # A capture starts with its all-on frame; these steps are a raster's lines.
     repeats = round(period)
     is_twin = repeats.bit_count() == 1 and abs(period - repeats) < 0.02 * repeats
-    if not is_twin or scan_lead(levels - median(levels), known, _REPEATING_SCANS) < CLEAR_SCAN:
+    # A small object says little about its order, and is just what a scan would repeat.
+    least_lead = -_SURE_ORDER if is_small(levels**2) else CLEAR_SCAN
+    if not is_twin or scan_lead(levels - median(levels), known, _REPEATING_SCANS) < least_lead:
         return period
     if known is not None:
         return None if fits_uncut else period
