@@ -56,11 +56,13 @@ def evaluate(
     size: OtherSize = None,
     measurements: First = None,
     encoding: Encoding = None,
-    split: Annotated[str, Option(help="test, val, train, or all for new data.")] = "test",
+    split: Annotated[
+        str | None, Option(help="test (default), val, train, or all for new data.")
+    ] = None,
     seed: NoiseSeed = 1,
     as_json: AsJson = False,
 ) -> None:
-    """Score a model on a dataset's test split."""
+    """Score a model on a dataset's test split, or on recorded captures."""
     from spilift.runtime.simulation import choose_patterns
 
     loaded = spilift.load(model)

@@ -1,4 +1,4 @@
-"""The train command."""
+"""The train command, and the one that makes pictures to label for it."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Exit, Option
 
 import spilift
-from spilift.cli.output import AsJson, Data, report, tell
-from spilift.errors import import_extra
+from spilift.cli.output import BAD_INPUT, AsJson, Data, Overwrite, report, say, tell
+from spilift.errors import SpiliftError, import_extra
 from spilift.systems import SYSTEMS
 
 if TYPE_CHECKING:
@@ -22,12 +22,18 @@ _LOG_EVERY_SECONDS = 15
 def train(
     data: Data,
     out: Annotated[Path, Option(metavar="RUN", help="The run folder.")],
+    start: Annotated[
+        str | None, Option("--from", metavar="MODEL", help="Start from this default model.")
+    ] = None,
     system: Annotated[
         str | None, Option(help=f"{', '.join(SYSTEMS)}, or my_package:build.")
     ] = None,
     patterns: Annotated[
         str | None,
-        Option(help="radial (default), another family, learned, variance, a file or a model."),
+        Option(
+            help="radial (default), another family, learned, variance, a file or a model. "
+            "Recorded captures keep their own by default, or can have them unknown."
+        ),
     ] = None,
     measurements: Annotated[
         int | None, Option(metavar="M", help="Patterns; 512 by default.")
@@ -78,6 +84,7 @@ def train(
             "auxiliary": auxiliary,
             "width": width,
             "fit": fit,
+            "start": start,
         },
     }
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
@@ -97,6 +104,29 @@ def train(
     card = spilift.load(model).card
     if training.is_leader():
         report({"model": str(model), "validation": card.scores, "training": card.training}, as_json)
+
+
+def pictures(
+    data: Annotated[Path, Argument(metavar="DATA", help="A folder with captures/.")],
+    model: Annotated[str, Option(help="Whose estimate to use for partial captures.")] = "shapes",
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a picture of each capture to DATA/images, to draw its mask on."""
+    from spilift.runtime.labelling import write_pictures
+
+    failed, told = False, set()
+    for result, notes in write_pictures(data, spilift.load(model), overwrite):
+        if isinstance(result, SpiliftError):
+            failed = True
+            tell(f"Error: {result}")
+            continue
+        for note in notes:
+            if note not in told:
+                told.add(note)
+                tell(f"{result}: {note}")
+        say(str(result))
+    if failed:
+        raise Exit(BAD_INPUT)
 
 
 @contextmanager

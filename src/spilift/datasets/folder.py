@@ -41,7 +41,7 @@ def load_folder(
 ) -> Dataset:
     """`scored` is the split that will be evaluated, or "all"; the others may then be empty."""
     notes: list[str] = []
-    splits = _with_all_splits(root, _given_splits(root, notes), seed, group, scored, notes)
+    splits = with_all_splits(root, _given_splits(root, notes), seed, group, scored, notes)
     signed = []
 
     def decode(pair: Pair) -> tuple[np.ndarray, Laid | None]:
@@ -92,7 +92,7 @@ def _given_splits(root: Path, notes: list[str]) -> dict[str | None, list[Pair]]:
     return splits
 
 
-def _with_all_splits(
+def with_all_splits(
     root: Path,
     given: Mapping[str | None, list[Pair]],
     seed: int,

@@ -61,7 +61,7 @@ def read_masks(
     else:
         scenes = [Entry(Path(name), name) for name in names]
         empty = listed_as_empty(source, source.parent)
-        chosen = [mask for _, mask in pair_up(scenes, labels, empty, notes)]
+        chosen = [mask for _, mask in pair_up(scenes, labels, empty, notes, ("capture", "mask"))]
 
     def decode(entry: Entry | None) -> RawMask | None:
         if entry is None:

@@ -43,7 +43,7 @@ def child(folder: Path | None, pattern: str) -> Path | None:
     return next(iter(folders + stacks), None)
 
 
-def _split_child(folder: Path | None, split: str) -> Path | None:
+def split_child(folder: Path | None, split: str) -> Path | None:
     return child(folder, _SPLIT_NAMES[split]) or child(folder, f"({_SPLIT_NAMES[split]}){_YEAR}")
 
 
@@ -51,10 +51,10 @@ def find_places(root: Path) -> list[Place]:
     """Both layouts in use: train/images/ and images/train/."""
     top, places = child(root, "images"), []
     for split in _SPLIT_NAMES:
-        home = _split_child(root, split)
+        home = split_child(root, split)
         if home and (home.is_dir() or not top):
             places.append(Place(root, home, child(home, "images") or home, split))
-        elif (scenes := _split_child(top, split)) and scenes.is_dir():
+        elif (scenes := split_child(top, split)) and scenes.is_dir():
             places.append(Place(root, root, scenes, split))
     if not places:
         return [Place(root, root, top or root)]
@@ -87,11 +87,11 @@ def _candidates(place: Place) -> Iterator[list[Entry]]:
     for name in LABEL_FOLDERS:
         source = child(place.home, name)
         if source and place.split and place.home == place.root:
-            source = _split_child(source, place.split)
+            source = split_child(source, place.split)
         if source:
             yield labels_in(source, place.root)
     if place.scenes.is_dir():
-        yield _outlines_in(place.scenes, place.root)
+        yield outlines_in(place.scenes, place.root)
     for folder in (place.home, child(place.root, "annotations"), place.root):
         if folder and folder.is_dir():
             yield json_entries(_json_of_split(folder, place.split), folder)
@@ -117,13 +117,15 @@ def _json_of_split(folder: Path, split: str | None) -> list[Path]:
 
 def labels_in(source: Path, root: Path) -> list[Entry]:
     """The masks of a folder or a file, in whichever form they are."""
+    if source.is_dir() and source.name.lower() == "images":
+        return outlines_in(source, root)
     if source.is_dir():
-        return list_pictures(source, "masks") or _outlines_in(source, root)
+        return list_pictures(source, "masks") or outlines_in(source, root)
     if source.suffix.lower() == ".json":
         return json_entries([source], source.parent)
     return list_pictures(source, "masks")
 
 
-def _outlines_in(folder: Path, root: Path) -> list[Entry]:
+def outlines_in(folder: Path, root: Path) -> list[Entry]:
     files = [path for path in files_below(folder) if path.suffix.lower() == ".json"]
     return json_entries(files, folder) or yolo_entries(folder, root)

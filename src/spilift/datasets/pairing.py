@@ -37,14 +37,21 @@ def _is_marked_empty(scene: Entry, listed: set[str]) -> bool:
 
 
 def pair_up(
-    scenes: Sequence[Entry], labels: Sequence[Entry], empty: set[str], notes: list[str]
+    scenes: Sequence[Entry],
+    labels: Sequence[Entry],
+    empty: set[str],
+    notes: list[str],
+    words: tuple[str, str] = ("image", "mask"),
 ) -> list[Pair]:
-    """In the order of `scenes`. Whatever was not plain from the names is added to `notes`."""
+    """In the order of `scenes`. Whatever was not plain from the names is added to `notes`.
+
+    `words` are what messages call the two.
+    """
     by_name(scenes)
     if _is_one_stack(labels) and (_is_one_stack(scenes) or not _has_stack(scenes)):
-        return _pair_in_order(scenes, labels, notes)
-    if _is_one_stack(scenes) and not _has_stack(labels):
-        return _pair_in_order(scenes, labels, notes)
+        return _pair_in_order(scenes, labels, notes, words[1])
+    if (_is_one_stack(scenes) and not _has_stack(labels)) or _is_numbered_apart(scenes, labels):
+        return _pair_in_order(scenes, labels, notes, words[1])
     unused = by_name(labels)
     moved = _by_ending_of_path(scenes, labels)
     pairs = []
@@ -60,11 +67,12 @@ def pair_up(
         bare = []
     # One COCO file may serve several splits.
     orphans = [mask for mask in unused.values() if not mask.part]
-    problems = [f"{scene} has no mask" for scene in bare] + [f"{m} has no image" for m in orphans]
+    problems = [f"{scene} has no {words[1]}" for scene in bare]
+    problems += [f"{mask} has no {words[0]}" for mask in orphans]
     if problems:
         raise SpiliftError(
-            f"{listing(problems, '; ')}. Each image NAME needs one mask, NAME or NAME_mask, "
-            f"unless {EMPTY_LIST} lists it as having no object."
+            f"{listing(problems, '; ')}. Each {words[0]} NAME needs one {words[1]}, NAME or "
+            f"NAME_mask, unless {EMPTY_LIST} lists it as having no object."
         )
     return pairs
 
@@ -93,13 +101,28 @@ def _is_one_stack(entries: Sequence[Entry]) -> bool:
     return _has_stack(entries) and len({entry.path for entry in entries}) == 1
 
 
+def _is_numbered_apart(scenes: Sequence[Entry], labels: Sequence[Entry]) -> bool:
+    """Whether the scenes are the captures of one file, whose names the labels do not use."""
+    stems = {folded(scene.name).rpartition("_")[0] for scene in scenes}
+    if len(stems) > 1 or not all(scene.path == Path(scene.name) for scene in scenes):
+        return False
+    (stem,) = stems
+    numbers = [counting_order(scene.name)[-2:] for scene in scenes]
+    is_whole = numbers == [[number, ""] for number in range(len(scenes))]
+    return (
+        bool(stem)
+        and is_whole
+        and not any(folded(label.name).startswith(f"{stem}_") for label in labels)
+    )
+
+
 def _pair_in_order(
-    scenes: Sequence[Entry], labels: Sequence[Entry], notes: list[str]
+    scenes: Sequence[Entry], labels: Sequence[Entry], notes: list[str], word: str
 ) -> list[Pair]:
     if len(scenes) != len(labels):
         raise SpiliftError(
-            f"There are {len(scenes)} scenes ({scenes[0]}...) but {len(labels)} masks "
-            f"({labels[0]}...). A stack needs one mask for each scene, in order."
+            f"There are {len(scenes)} scenes ({scenes[0]}...) but {len(labels)} {word}s "
+            f"({labels[0]}...). A stack needs one {word} for each scene, in order."
         )
     ranked, masks = (sorted(e, key=lambda e: counting_order(e.name)) for e in (scenes, labels))
     if not (_has_stack(scenes) and _has_stack(labels)):

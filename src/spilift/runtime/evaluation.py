@@ -1,16 +1,20 @@
-"""Scoring a model on a dataset, through a simulated bench."""
+"""Scoring a model on a dataset through a simulated bench, or on recorded captures."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from spilift.captures.unknown import are_unknown
 from spilift.datasets import SPLITS, Dataset, Split, load_for_model
+from spilift.datasets.recorded import is_recorded
 from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.metrics import best_constant_mask
 from spilift.optics import Faults
 from spilift.optics import simulate as simulate
+from spilift.runtime.measured import evaluate_recorded
 from spilift.runtime.model import Model
 from spilift.tasks import TASKS
 
@@ -40,15 +44,29 @@ def evaluate(
     photons: float | None = None,
     faults: Faults | None = None,
     measurements: int | None = None,
-    split: str = "test",
+    split: str | None = None,
     seed: int = 1,
 ) -> dict[str, Any]:
     """Scores on one split, as fractions of 1, beside those of the best constant mask.
 
-    For example, `evaluate(load("digits"), "mnist", snr=20)["foreground_miou"]`.
+    For example, `evaluate(load("digits"), "mnist", snr=20)["foreground_miou"]`. The `split` is
+    "test" by default. A folder with captures/ is scored on those, as `evaluate_recorded` says.
     """
-    if split not in (*SPLITS, "all"):
+    if split not in (None, *SPLITS, "all"):
         raise SpiliftError(f"Unknown split '{split}'. Use one of: {', '.join(SPLITS)}, all.")
+    if not isinstance(data, Dataset) and model.classes and is_recorded(str(data)):
+        if snr is not None or photons is not None or faults is not None:
+            raise SpiliftError(
+                f"{data} holds recorded captures, which have their own noise and faults. Drop "
+                "--snr, --photons and --faults, or give a folder without captures."
+            )
+        return evaluate_recorded(model, Path(data), split, measurements)
+    if are_unknown(model.acquisition):
+        raise SpiliftError(
+            "This model's patterns are unknown, so no scene can be simulated for it. Give a "
+            "folder with captures/ and masks/."
+        )
+    split = split or "test"
     model = model.with_patterns(model.acquisition, model.acquisition.size)
     shown, score = model.first_patterns(measurements), TASKS[model.card.output].score
     dataset = data if isinstance(data, Dataset) else dataset_for(model, data, split)

@@ -25,20 +25,27 @@ def fit_confidence(trainer: Trainer, classes: int, fewest: int, scenes: int) -> 
     """From so many validation `scenes`; a small split meets several draws of the conditions."""
     split, read = trainer.validation, trainer.mixed_conditions()
     assert split.masks is not None
-    logits, masks, true_ious = [], [], []
+    all_logits, all_masks, all_ious = [], [], []
     chosen = np.resize(split.sample(scenes), scenes)
     for chunk in np.array_split(chosen, -(-scenes // _CHUNK)):
         outputs = trainer.outputs(split.scenes(chunk), read)
         decided = decide(outputs).numpy()
-        true_ious.append(per_image_iou(confusion_matrices(split.masks[chunk], decided, classes)))
-        logits.append(thinned(outputs.float().numpy()))
-        masks.append(thinned(decided))
-    temperature = _temperature(np.concatenate(logits), thinned(split.masks)[chosen])
-    probabilities = class_probabilities(np.concatenate(logits), temperature)
-    implied, truth = implied_iou(probabilities, np.concatenate(masks)), np.concatenate(true_ious)
-    power = _best_factor(lambda power: np.abs(implied**power - truth).mean())
+        all_ious.append(per_image_iou(confusion_matrices(split.masks[chunk], decided, classes)))
+        all_logits.append(thinned(outputs.float().numpy()))
+        all_masks.append(thinned(decided))
+    logits, masks, true_ious = map(np.concatenate, (all_logits, all_masks, all_ious))
+    temperature, power = fit_scales(logits, masks, thinned(split.masks)[chosen], true_ious)
     rule = _stopping_rule(trainer, classes, fewest, scenes // 2)
     return replace(rule, temperature=temperature, power=power)
+
+
+def fit_scales(
+    logits: np.ndarray, masks: np.ndarray, truth: np.ndarray, true_ious: np.ndarray
+) -> tuple[float, float]:
+    """A `Calibration`'s temperature and power, from held-out (B, K, H, W) logits and their masks."""
+    temperature = _temperature(logits, truth)
+    implied = implied_iou(class_probabilities(logits, temperature), masks)
+    return temperature, _best_factor(lambda power: np.abs(implied**power - true_ious).mean())
 
 
 def _best_factor(cost: Callable[[float], float]) -> float:

@@ -8,15 +8,17 @@ import torch
 from torch import Tensor
 
 from spilift.datasets import Dataset, Split
-from spilift.lifting.prior import BAND, Prior
+from spilift.lifting.prior import BAND
 from spilift.optics.resampling import resampled
 from spilift.optics.sizes import Size
 from spilift.training.augmentation import augmentation_for
 from spilift.training.recipe import Recipe
+from spilift.training.starting import Start
 
 _CHUNK_PIXELS = 2**21
 _PRIOR_SCENES = (256, 5000)
 """For the shortest run, and for the longest."""
+_FEWEST_IMAGINED = 1000
 _STEPS_A_MINUTE = 2000
 
 
@@ -53,10 +55,18 @@ class Examples:
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def fit_prior(recipe: Recipe, dataset: Dataset) -> Prior:
-    """From as many scenes as a run of this length can afford."""
+def prior_scenes(recipe: Recipe, dataset: Dataset, start: Start | None = None) -> np.ndarray:
+    """(n, 64, 64): as many as a run of this length can afford to fit a prior to.
+
+    As many again are drawn from a starting model's prior, so that a few scenes cannot undo it.
+    """
     per_epoch = len(dataset.train) // recipe.batch + 1
     steps = recipe.steps or (recipe.epochs or 0) * per_epoch
     steps = steps or round((recipe.minutes or 0) * _STEPS_A_MINUTE)
     count = int(np.clip(2 * steps, *_PRIOR_SCENES))
-    return Prior.fit(Examples.draw(recipe, dataset, count, (BAND, BAND), 0).scenes[:, 0].numpy())
+    if start is None:
+        return Examples.draw(recipe, dataset, count, (BAND, BAND), 0).scenes[:, 0].numpy()
+    count, rng = max(_FEWEST_IMAGINED, count // 2), np.random.default_rng([recipe.seed, 6])
+    drawn = Examples.draw(recipe, dataset, count, (BAND, BAND), 0).scenes[:, 0].numpy()
+    imagined = drawn.mean() + drawn.std(axis=(1, 2)).mean() * start.imagined_scenes(count, rng)
+    return np.stack([drawn, imagined], axis=1).reshape(-1, BAND, BAND)

@@ -16,7 +16,8 @@ from spilift.networks.judge import Judge, exhibits
 from spilift.networks.network import Network, decide
 from spilift.optics import Acquisition
 from spilift.runtime.card import SEAL_KEY, SEAL_LENGTH, ModelCard, seal
-from spilift.runtime.graphs import JUDGEMENT, LIFTED, LOGITS, PICTURE, READINGS
+from spilift.runtime.graphs import JUDGEMENT, LIFTED, LOGITS, PICTURE, READINGS, Graphs
+from spilift.runtime.model import Model
 from spilift.tasks import Task
 from spilift.training.objectives import OBJECTIVES
 from spilift.training.partition import partitioned
@@ -87,6 +88,13 @@ def export_graph(
         graph, parts = partitioned(onnx.load_from_string(buffer.getvalue()))
         return graph, parts | {"grid": network.grid}
     return buffer.getvalue(), None
+
+
+def open_model(graph: bytes, card: ModelCard) -> Model:
+    """The model that `write_model` would write."""
+    graphs = Graphs(graph, threads=None)
+    graphs.use_parts(card.parts)
+    return Model(graphs, card)
 
 
 def write_model(graph: bytes, card: ModelCard, path: Path) -> None:

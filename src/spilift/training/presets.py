@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +10,26 @@ from pydantic import ValidationError
 
 from spilift import plugins
 from spilift.captures.formats.lines import read_text
-from spilift.datasets import Dataset, load_dataset
+from spilift.captures.unknown import UNKNOWN
+from spilift.datasets import Dataset, load_dataset, load_for_model
 from spilift.datasets.catalogue import is_named, natural_size
+from spilift.datasets.recorded import is_recorded
 from spilift.errors import SpiliftError, explain_invalid
 from spilift.lifting import Prior
 from spilift.networks import Blueprint, Network, build_network
-from spilift.optics import Acquisition
+from spilift.optics import FAMILIES, Acquisition
+from spilift.optics.patterns import order_name
+from spilift.runtime.recordings import bench_profile
 from spilift.systems import DEFAULT_SYSTEM, find_system
 from spilift.training.migrations import current_settings
 from spilift.training.patterns import DEFAULT_MEASUREMENTS, given_patterns
-from spilift.training.recipe import Recipe
+from spilift.training.recipe import RECORDED, Recipe
+from spilift.training.recorded_data import recorded_patterns
+from spilift.training.starting import load_start
 
 _BUDGET = ("steps", "epochs", "minutes")
 _USUAL_BUDGET = {"steps": 10000, "minutes": 8.5}
+_FINE_TUNING = {"steps": 3000, "minutes": 3, "learning_rate": 2e-3}
 _LIFT_SYSTEM = "stsf"
 
 
@@ -39,7 +47,16 @@ def make_recipe(data: str, file: Path | None = None, /, **settings: Any) -> Reci
     settings = current_settings(settings)
     usual = _LIFT_SYSTEM if settings.get("lift") else DEFAULT_SYSTEM
     system = find_system(str(settings.setdefault("system", usual)))
+    if system.any_patterns and is_recorded(data):
+        settings = _for_captures(data, settings)
+    if system.any_patterns and settings.get("start"):
+        settings = _for_start(settings)
     settings = _overlay(_overlay(_USUAL_BUDGET, system.preset_for(data)), settings)
+    if settings.get("patterns") in (RECORDED, UNKNOWN) and not is_recorded(data):
+        raise SpiliftError(
+            f"--patterns {settings['patterns']} needs DATA with captures/ and masks/, and {data} "
+            "has no captures."
+        )
     if system.any_patterns and settings.get("patterns") == "learned":
         settings.setdefault("noise_reference", "radial")
     if "size" not in settings:
@@ -53,6 +70,32 @@ def make_recipe(data: str, file: Path | None = None, /, **settings: Any) -> Reci
         return Recipe.model_validate(settings | {"data": data})
     except ValidationError as error:
         raise SpiliftError(f"The recipe is not valid: {explain_invalid(error)}") from error
+
+
+def _for_captures(data: str, settings: dict[str, Any]) -> dict[str, Any]:
+    patterns = order_name(str(settings.get("patterns", RECORDED)))
+    if patterns in ("learned", "variance"):
+        return settings
+    if settings.get("fit") == "pad":
+        raise SpiliftError("The masks of recorded captures keep their whole frame. Drop --fit.")
+    usual: dict[str, Any] = {"patterns": patterns, "fit": "stretch"}
+    if patterns == UNKNOWN and settings.get("start"):
+        raise SpiliftError("A model of unknown patterns cannot start from another. Drop --from.")
+    if patterns == RECORDED and "size" not in settings:
+        usual["size"] = recorded_patterns(Path(data), settings.get("start")).size
+    elif patterns == UNKNOWN or patterns in FAMILIES:
+        usual["size"] = bench_profile(Path(data)).size or 128
+    return usual | settings
+
+
+def _for_start(settings: dict[str, Any]) -> dict[str, Any]:
+    """What is not stated stays as the starting model has it."""
+    start = str(settings["start"])
+    card = load_start(start).card
+    if settings.get("width", card.recipe["width"]) != card.recipe["width"]:
+        raise SpiliftError(f"{start} has the width {card.recipe['width']}. Drop --width.")
+    kept = {"width": card.recipe["width"], "fit": card.fit, "grey": card.grey, "patterns": start}
+    return _overlay(_FINE_TUNING | kept, settings | {"start": start})
 
 
 def _stored_settings(file: Path, given: dict[str, Any]) -> dict[str, Any]:
@@ -82,7 +125,13 @@ def _read_settings(path: Path) -> dict[str, Any]:
         raise SpiliftError(f"Cannot read the recipe {path}: {error}. Give JSON or TOML.") from error
 
 
-def dataset_for(recipe: Recipe) -> Dataset:
+def dataset_for(recipe: Recipe, classes: list[str] | None = None) -> Dataset:
+    """With a starting model's `classes` if the data has those, and else with its own."""
+    if classes:
+        with suppress(SpiliftError):
+            options = {"split_seed": recipe.split_seed, "group": recipe.group, "fit": recipe.fit}
+            grey = recipe.grey or "luma"
+            return load_for_model(recipe.data, recipe.size, classes, grey, split="val", **options)  # type: ignore[arg-type]
     where = recipe.data, recipe.size, recipe.split_seed, recipe.group
     return load_dataset(*where, recipe.task.needs_masks, fit=recipe.fit, grey=recipe.grey)
 

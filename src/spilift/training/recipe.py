@@ -17,6 +17,7 @@ from pydantic import (
 
 from spilift.datasets.catalogue import SPLIT_SEED, is_named
 from spilift.datasets.framing import Fit
+from spilift.datasets.recorded import is_recorded
 from spilift.networks.lifts import find_lift
 from spilift.optics.patterns import order_name
 from spilift.optics.sizes import Size, as_size
@@ -24,6 +25,8 @@ from spilift.systems import DEFAULT_SYSTEM, System, find_system
 from spilift.tasks import TASKS, Task
 
 Share = Annotated[float, Field(ge=0, le=1)]
+RECORDED = "recorded"
+"""As `patterns`: those that the captures of recorded data hold."""
 _PAPER_SIDES = (32, 64, 128, 256, 512)
 
 
@@ -47,6 +50,8 @@ class Recipe(BaseModel):
     measurements: Annotated[int, Field(ge=2)] | None = None
 
     system: str = DEFAULT_SYSTEM
+    start: str | None = None
+    """The model that `--from` names."""
     lift: str | None = None
     width: Annotated[float, Field(gt=0, le=8)] = 1.0
     heads: Literal[1, 2, 4, 8] = 8
@@ -93,6 +98,12 @@ class Recipe(BaseModel):
         return TASKS[self.traits.task]
 
     @property
+    def reads_captures(self) -> bool:
+        """Whether it trains on recorded captures. Other systems, and new patterns, need images."""
+        can = self.traits.any_patterns and self.patterns not in ("learned", "variance")
+        return can and is_recorded(self.data)
+
+    @property
     def reconstructs(self) -> bool:
         return not self.task.needs_masks
 
@@ -105,6 +116,9 @@ class Recipe(BaseModel):
             find_lift(self.lift)
         low, high = self.train_snr or (0, 0)
         broken = {
+            f"only the default system can start from a model, and not {name}": (
+                self.start and not system.any_patterns
+            ),
             "give steps or epochs, not both": self.steps and self.epochs,
             "give steps, epochs or minutes": not (self.steps or self.epochs or self.minutes),
             "the two phases must sum to at most 1": sum(self.phases) > 1,

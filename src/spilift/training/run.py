@@ -5,35 +5,44 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from lightning_fabric import Fabric
+
+from spilift.captures.unknown import UNKNOWN
 from spilift.datasets import Dataset
-from spilift.files import PathLike, write_text
+from spilift.datasets.recorded import is_recorded
+from spilift.files import PathLike, atomic, write_text
 from spilift.networks import Network
 from spilift.networks.fronts import Posterior, UnitAC
-from spilift.pictures import save_curves, save_gallery
+from spilift.pictures import save_curves
 from spilift.runtime import Model, ModelCard, load
+from spilift.training.adapting import BenchTrainer
 from spilift.training.calibration import fit_confidence
 from spilift.training.conditions import FEWEST_IN_SUBSET
 from spilift.training.distributed import is_leader
-from spilift.training.export import export_graph, write_model
+from spilift.training.export import export_graph, open_model, write_model
 from spilift.training.folder import RunFolder, RunState, save_tensors
 from spilift.training.hardware import make_fabric
 from spilift.training.judging import fit_judge
 from spilift.training.loop import Progress, best_record, fit
 from spilift.training.patterns import starting_patterns
-from spilift.training.presets import dataset_for, make_recipe, network_for
+from spilift.training.presets import dataset_for, make_recipe
 from spilift.training.recipe import Recipe
+from spilift.training.recorded_data import BenchData
 from spilift.training.schedule import Schedule
+from spilift.training.starting import Start
 from spilift.training.trainer import Tensors, Trainer, network_weights
+from spilift.training.unknown import train_unknown
 
 log = logging.getLogger(__name__)
 
 _FINISHING_SECONDS = 3.0
 _CALIBRATING_SHARE, _JUDGING_SHARE = 0.015, 0.12
 _CALIBRATION_SCENES = 512
-_GALLERY_SCENES = 8
 _NOT_SCORES = ("step", "seconds", "learning_rate", "loss")
 
 
@@ -74,11 +83,13 @@ def train_recipe(
     folder = RunFolder(Path(out))
     if is_leader():
         folder.check(recipe, overwrite)
+    if recipe.patterns == UNKNOWN:
+        if is_leader():
+            train_unknown(recipe, folder, overwrite)
+        return folder.model
     fabric, hardware = make_fabric(device, precision)
-    dataset = dataset_for(recipe)
-    for line in dataset.describe():
-        log.info("%s", line)
-    trainer = Trainer(recipe, dataset, starting_patterns(recipe, dataset), fabric)
+    trainer, inputs = _trainer(recipe, fabric)
+    dataset = trainer.dataset
     log.info(
         "Training %s on %d scenes with %s (%s, %s)",
         *(recipe.system, len(dataset.train), trainer.acquisition),
@@ -86,11 +97,11 @@ def train_recipe(
     )
     if is_leader() and not folder.checkpoint.exists():
         # A network that cannot be exported must say so before it has trained for hours.
-        untrained = _fresh_network(trainer, len(dataset.classes), trainer.weights())
+        untrained = _fresh_network(trainer, trainer.weights())
         export_graph(untrained, trainer.acquisition, recipe.task)
     # Learned patterns are part of the checkpoint.
     patterns = "learned" if trainer.learned else trainer.acquisition.fingerprint
-    state = RunState(f"{dataset.checksum()}:{patterns}:{hardware['device']}")
+    state = RunState(f"{inputs}:{patterns}:{hardware['device']}")
     with folder.claimed(recipe, overwrite, state.inputs) if is_leader() else nullcontext():
         # Also holds the others back until the folder is ready for them to resume from.
         spent = fabric.broadcast(time.monotonic() - started)
@@ -105,6 +116,24 @@ def train_recipe(
     return folder.model
 
 
+def _trainer(recipe: Recipe, fabric: Fabric) -> tuple[Trainer, str]:
+    """With a checksum of its data."""
+    start = Start.open(recipe.start) if recipe.start else None
+    if recipe.reads_captures:
+        data = BenchData.read(recipe, start)
+        bench = BenchTrainer(recipe, data, fabric, start)
+        for line in (*data.scenes.describe(), *bench.describe()):
+            log.info("%s", line)
+        return bench, f"{bench.dataset.checksum()}:{data.checksum()}"
+    if is_recorded(recipe.data):
+        log.info("Note: This system or these patterns train on images/, and not on the captures.")
+    dataset = dataset_for(recipe, start.model.classes if start else None)
+    for line in dataset.describe():
+        log.info("%s", line)
+    patterns = starting_patterns(recipe, dataset)
+    return Trainer(recipe, dataset, patterns, fabric, start), str(dataset.checksum())
+
+
 def _schedule(recipe: Recipe, trainer: Trainer, spent: float) -> Schedule:
     steps = recipe.epochs * trainer.source.per_epoch if recipe.epochs else recipe.steps
     if recipe.minutes is None:
@@ -117,9 +146,9 @@ def _schedule(recipe: Recipe, trainer: Trainer, spent: float) -> Schedule:
     return Schedule(recipe, steps, max(left, whole / 2))
 
 
-def _fresh_network(trainer: Trainer, classes: int, weights: Tensors) -> Network:
+def _fresh_network(trainer: Trainer, weights: Tensors) -> Network:
     """On the CPU, and without the arrangements that make training fast."""
-    network = network_for(trainer.recipe, trainer.acquisition, classes)
+    network = trainer.build_network(trainer.acquisition)
     network.load_state_dict(network_weights(weights))
     if trainer.prior is not None:
         network.front = trainer.network.front
@@ -138,16 +167,12 @@ def _finish(
     trainer.load_weights(best)
     recipe, acquisition, shown = trainer.recipe, trainer.acquisition, trainer.validation
     kept = best_record(state.history, recipe.select_by)
-    chosen = shown.sample(_GALLERY_SCENES)
-    rows = {"scene": shown.scenes(chosen)}
-    if shown.masks is not None and recipe.task.needs_masks:
-        rows["truth"] = shown.masks[chosen]
-    save_gallery(folder.samples, rows | {"predicted": trainer.respond(rows["scene"])})
+    trainer.save_samples(folder.samples)
     save_curves(folder.curves, state.history, recipe.select_by)
     write_text(folder.history, json.dumps(state.history, indent=1) + "\n")
     save_tensors(folder.weights, best)
 
-    network, count = _fresh_network(trainer, len(dataset.classes), best), acquisition.measurements
+    network, count = _fresh_network(trainer, best), acquisition.measurements
     fewest = min(count, FEWEST_IN_SUBSET) if recipe.subsets else count
     calibration, judge = None, None
     if recipe.task.needs_masks:
@@ -174,10 +199,30 @@ def _finish(
             "kept_step": kept["step"],
             "seconds": round(state.seconds, 1),
         }
-        | hardware,
+        | hardware
+        | trainer.facts(),
         calibration=calibration and vars(calibration),
         prior=trainer.prior and trainer.prior.to_record(),
         parts=parts,
     )
-    write_model(graph, card, folder.model)
+    if calibration is not None:
+        calibration = trainer.recalibrated(partial(open_model, graph, card), calibration)
+        card = replace(card, calibration=vars(calibration))
+    _write_the_better(trainer, graph, card, folder)
     folder.checkpoint.unlink(missing_ok=True)
+
+
+def _write_the_better(trainer: Trainer, graph: bytes, card: ModelCard, folder: RunFolder) -> None:
+    """The new model, or the starting one if that scores higher on the validation split."""
+    if trainer.start is not None and trainer.can_keep_start():
+        models = trainer.start.model, open_model(graph, card)
+        before, after = map(trainer.held_out_score, models)
+        log.info("Foreground mIoU on the validation split: %.3f before, %.3f after.", before, after)
+        if after < before:
+            log.warning("Training made it worse, so %s is the starting model.", folder.model)
+            folder.weights.unlink()
+            with atomic(folder.model) as scratch:
+                scratch.write_bytes(trainer.start.content)
+            return
+        card = replace(card, scores=card.scores | {"starting_model": before})
+    write_model(graph, card, folder.model)

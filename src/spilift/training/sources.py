@@ -60,10 +60,10 @@ class SimulatedSource:
         self.acquisition, self._split = acquisition, dataset.train
         if len(self._split) < 2:
             raise SpiliftError("Training needs at least 2 training scenes. Add more.")
-        self.size = min(recipe.batch, len(self._split))
-        self.per_epoch = len(self._split) // self.size
+        self._simulated = min(recipe.batch, len(self._split))
+        self.per_epoch = len(self._split) // self._simulated
         self._classes = len(dataset.classes)
-        self.augment = augmentation_for(recipe.augmentation, self._split)
+        self.augment = self._motion = augmentation_for(recipe.augmentation, self._split)
         if recipe.trains_on == "reconstructions":
             self._split = replace(self._split, images=self._reconstruct_once())
         # Neighbouring pixels teach much the same, so the steps take turns over them.
@@ -74,13 +74,22 @@ class SimulatedSource:
             self.others = OtherPatterns(front.prior, front.grid)
         self._epoch, self._order = -1, np.empty(0, np.intp)
 
+    @property
+    def size(self) -> int:
+        """Of a batch."""
+        return self._simulated
+
+    def seen(self, scenes: Tensor) -> Tensor:
+        """(B, H, W) scenes as they fall on the modulator before any fault."""
+        return scenes
+
     def at(self, step: int, learning: LearnedPatterns | None = None) -> Batch:
         """The inputs carry a gradient to the patterns that are `learning`."""
-        epoch, position = divmod(step, self.per_epoch)
+        (epoch, position), size = divmod(step, self.per_epoch), self._simulated
         if epoch != self._epoch:
             shuffler = np.random.default_rng([self._recipe.seed, 0, epoch])
             self._epoch, self._order = epoch, shuffler.permutation(len(self._split))
-        chosen = self._order[position * self.size : (position + 1) * self.size]
+        chosen = self._order[position * size : (position + 1) * size]
         rng = np.random.default_rng([self._recipe.seed, 1, step])
         # Seeding every kind of device takes a thirtieth of a small step.
         seed = (
@@ -96,16 +105,16 @@ class SimulatedSource:
         if self.others is not None:
             with_empty_fields(scenes, targets, rng)
         seen = through_optics(self._recipe, scenes[:, 0], rng)
-        own = self.size
+        own = size
         if self.others is not None and self._recipe.subsets:
-            own = max(1, round(self.size * (1 - self._recipe.other_patterns)))
+            own = max(1, round(size * (1 - self._recipe.other_patterns)))
         readings, present = draw_readings(self._recipe, shown, seen[:own], rng)
         readings = readings * (self.acquisition.size[0] / shown.size[0]) ** 2
         if learning is not None:
             readings = readings + present * learning.pending(seen[:own])
         inputs = [self._front(readings)]
-        if own < self.size:
-            groups = seen[own:].chunk(-(-(self.size - own) // _SCENES_A_SET))
+        if own < size:
+            groups = seen[own:].chunk(-(-(size - own) // _SCENES_A_SET))
             inputs += [self._under_other_patterns(group, step, rng) for group in groups]
         return Batch(torch.cat(inputs), seen[:, None], targets, pixels)
 
@@ -114,11 +123,11 @@ class SimulatedSource:
     ) -> tuple[Acquisition, Tensor, Tensor]:
         """The patterns at the size of the (B, 1, h, w) scenes, those, and the targets."""
         scenes, targets = as_tensors(self._split, chosen, self._classes, self._device)
-        if not (isinstance(self.augment, AffineAugmentation) and self._recipe.traits.any_patterns):
-            scenes, targets = self.augment(scenes, targets, rng)
+        if not (isinstance(self._motion, AffineAugmentation) and self._recipe.traits.any_patterns):
+            scenes, targets = self._motion(scenes, targets, rng)
             return self.acquisition, scenes, targets[..., pixels[0], pixels[1]]
         # Detail that neither the patterns nor the loss see need not be warped and blurred.
-        shown, motion = _shrunk(self.acquisition), self.augment.draw(len(chosen), rng)
+        shown, motion = _shrunk(self.acquisition), self._motion.draw(len(chosen), rng)
         (height, width), stride = self.acquisition.size, self._stride
         if height > 2 * shown.size[0]:
             scenes = resampled(scenes, (2 * shown.size[0], 2 * shown.size[1]))

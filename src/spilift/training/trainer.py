@@ -1,7 +1,10 @@
 """One network under training: a step, a validation, and the state that a resume needs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,11 +12,17 @@ from lightning_fabric import Fabric
 from torch import Tensor
 
 from spilift.datasets import Dataset
+from spilift.lifting import Prior
+from spilift.networks import Network
 from spilift.networks.fronts import Posterior
 from spilift.optics import Acquisition
+from spilift.pictures import save_gallery
+from spilift.runtime import Model
+from spilift.runtime.confidence import Calibration
+from spilift.runtime.evaluation import evaluate
 from spilift.training.conditions import draw_readings, never_zero, through_optics
 from spilift.training.distributed import own_share, share_batch_norms, summed
-from spilift.training.examples import fit_prior
+from spilift.training.examples import prior_scenes
 from spilift.training.hardware import tune
 from spilift.training.learned import LearnedPatterns
 from spilift.training.losses import AUXILIARY_WEIGHTS, image_loss, picture_loss
@@ -22,9 +31,11 @@ from spilift.training.optimizers import make_optimizers, pattern_optimizer
 from spilift.training.presets import network_for
 from spilift.training.recipe import Recipe
 from spilift.training.sources import SimulatedSource
+from spilift.training.starting import Start
 
 _INFERENCE_BATCH = 32
 _FEWEST_MIXED = 128
+_GALLERY_SCENES = 8
 _PATTERNS = "patterns."
 
 Tensors = dict[str, Tensor]
@@ -37,16 +48,20 @@ class Trainer:
         dataset: Dataset,
         patterns: Acquisition | LearnedPatterns,
         fabric: Fabric,
+        start: Start | None = None,
     ) -> None:
         self.recipe, self.fabric, self._classes = recipe, fabric, dataset.classes
+        self.dataset, self.start = dataset, start
         self.learned = patterns if isinstance(patterns, LearnedPatterns) else None
         acquisition = patterns.acquisition if isinstance(patterns, LearnedPatterns) else patterns
         self.validation = dataset.val.thinned(recipe.validation_scenes)
         self.objective, self.prior = OBJECTIVES[recipe.task.name], None
         if recipe.traits.any_patterns:
-            self.prior = fabric.broadcast(fit_prior(recipe, dataset))
+            self.prior = fabric.broadcast(self._fit_prior(dataset))
         torch.manual_seed(recipe.seed)
-        self.network = network_for(recipe, acquisition, len(dataset.classes), self.prior)
+        self.network = self.build_network(acquisition, self.prior)
+        if start is not None:
+            start.copy_into(self.network, len(dataset.classes))
         # Muon reads the shape of a kernel.
         tune(self.network, fabric.device, stand_ins=recipe.optimizer != "muon")
         if fabric.world_size > 1:
@@ -60,12 +75,21 @@ class Trainer:
                 self._optimizers.append(pattern_optimizer(self.learned.shades, recipe))
         scaler = getattr(fabric.strategy.precision, "scaler", None)
         self._scaler = scaler or torch.GradScaler(enabled=False)
-        front = self.network.front
-        self.source = SimulatedSource(recipe, dataset, acquisition, front, fabric.device)
+        self.source = self._make_source(acquisition)
         self._share = own_share(fabric, self.source.size)
         if fabric.world_size > 1:
             # What is fitted in closed form can differ in its last bits between machines.
             self.load_weights(fabric.broadcast(self.weights()))
+
+    def _fit_prior(self, dataset: Dataset) -> Prior:
+        return Prior.fit(prior_scenes(self.recipe, dataset, self.start))
+
+    def build_network(self, acquisition: Acquisition, prior: Prior | None = None) -> Network:
+        return network_for(self.recipe, acquisition, len(self._classes), prior)
+
+    def _make_source(self, acquisition: Acquisition) -> SimulatedSource:
+        front, device = self.network.front, self.fabric.device
+        return SimulatedSource(self.recipe, self.dataset, acquisition, front, device)
 
     @property
     def acquisition(self) -> Acquisition:
@@ -139,7 +163,8 @@ class Trainer:
                 # An off-the-shelf segmenter never meets a reconstruction, even to be selected.
                 inputs = part.unsqueeze(1)
             else:
-                inputs = self.network.front(read(part) if read else self.measure(part))
+                seen = self.source.seen(part)
+                inputs = self.network.front(read(seen) if read else self.measure(seen))
             outputs.append(self.run(inputs))
         return torch.cat(outputs).cpu()
 
@@ -178,6 +203,34 @@ class Trainer:
             mixed = [self.recipe.task.score(respond, self.validation, self._classes) for _ in draws]
             scores["mixed_miou"] = float(np.mean([one["foreground_miou"] for one in mixed]))
         return {name: value for name, value in scores.items() if isinstance(value, float)}
+
+    def facts(self) -> dict[str, Any]:
+        """For the model's card, beside the steps and the hardware."""
+        return {}
+
+    def save_samples(self, path: Path) -> None:
+        shown, chosen = self.validation, self.validation.sample(_GALLERY_SCENES)
+        rows = {"scene": shown.scenes(chosen)}
+        if shown.masks is not None and self.recipe.task.needs_masks:
+            rows["truth"] = shown.masks[chosen]
+        save_gallery(path, rows | {"predicted": self.respond(rows["scene"])})
+
+    def recalibrated(self, model: Callable[[], Model], rule: Calibration) -> Calibration:
+        """The calibration of the finished `model`, after any look at real captures."""
+        return rule
+
+    def can_keep_start(self) -> bool:
+        """Whether the starting model is one that was asked for, should training not improve it."""
+        model = self.start and self.start.model
+        return bool(
+            model
+            and tuple(model.classes) == self._classes
+            and model.acquisition == self.acquisition
+        )
+
+    def held_out_score(self, model: Model) -> float:
+        dataset = replace(self.dataset, train=self.validation, val=self.validation)
+        return float(evaluate(model, dataset, split="val")["foreground_miou"])
 
     def weights(self) -> Tensors:
         state = self.network.state_dict()
