@@ -12,8 +12,7 @@ from spilift.datasets.recorded import is_recorded
 from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.metrics import best_constant_mask
-from spilift.optics import Faults
-from spilift.optics import simulate as simulate
+from spilift.optics import Faults, simulate
 from spilift.runtime.measured import evaluate_recorded
 from spilift.runtime.model import Model
 from spilift.tasks import TASKS

@@ -69,7 +69,7 @@ class FittedBench:
     """The share of the differences between captures that it accounts for."""
 
     def painted(self, planes: Tensor) -> Tensor:
-        """(B, 1, H, W) scenes in [0, 1] from (B, K, H, W): a photograph, or the layers of a mask."""
+        """(B, 1, H, W) scenes in [0, 1] from (B, K, H, W): a photograph, or a mask's layers."""
         darkest, brightest = self.tones.min().clamp(max=0), self.tones.max().clamp(min=0)
         scenes = (planes * self.tones[:, None, None]).sum(dim=1, keepdim=True)
         return (scenes - darkest) / (brightest - darkest + 1e-9)

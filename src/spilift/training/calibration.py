@@ -42,7 +42,7 @@ def fit_confidence(trainer: Trainer, classes: int, fewest: int, scenes: int) -> 
 def fit_scales(
     logits: np.ndarray, masks: np.ndarray, truth: np.ndarray, true_ious: np.ndarray
 ) -> tuple[float, float]:
-    """A `Calibration`'s temperature and power, from held-out (B, K, H, W) logits and their masks."""
+    """A `Calibration`'s temperature and power, from held-out (B, K, H, W) logits and masks."""
     temperature = _temperature(logits, truth)
     implied = implied_iou(class_probabilities(logits, temperature), masks)
     return temperature, _best_factor(lambda power: np.abs(implied**power - true_ious).mean())

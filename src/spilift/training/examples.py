@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from spilift.datasets import Dataset, Split
-from spilift.lifting.prior import BAND
+from spilift.lifting.prior import BAND, Prior
 from spilift.optics.resampling import resampled
 from spilift.optics.sizes import Size
 from spilift.training.augmentation import augmentation_for
@@ -53,6 +53,10 @@ class Examples:
             maps = augment(resampled(scenes, fine), resampled(targets, fine), rng)
             parts.append([resampled(part, grid) for part in maps])
         return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def fit_prior(recipe: Recipe, dataset: Dataset, start: Start | None = None) -> Prior:
+    return Prior.fit(prior_scenes(recipe, dataset, start))
 
 
 def prior_scenes(recipe: Recipe, dataset: Dataset, start: Start | None = None) -> np.ndarray:

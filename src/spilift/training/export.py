@@ -64,7 +64,7 @@ def export_graph(
     try:
         # The tracing exporter takes a second where the torch.export one takes ten or more, so
         # pyproject.toml bounds torch. Its warnings concern shapes, which the tests check.
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        with warnings.catch_warnings(action="ignore"):
             # Constants are cached at first use, which must not be inside the trace.
             shape = tuple(deployed.eval()(example)[0].shape[1:])
             torch.onnx.export(

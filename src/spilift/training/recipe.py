@@ -103,10 +103,6 @@ class Recipe(BaseModel):
         can = self.traits.any_patterns and self.patterns not in ("learned", "variance")
         return can and is_recorded(self.data)
 
-    @property
-    def reconstructs(self) -> bool:
-        return not self.task.needs_masks
-
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         name, system = self.system, self.traits

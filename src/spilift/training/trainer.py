@@ -22,7 +22,7 @@ from spilift.runtime.confidence import Calibration
 from spilift.runtime.evaluation import evaluate
 from spilift.training.conditions import draw_readings, never_zero, through_optics
 from spilift.training.distributed import own_share, share_batch_norms, summed
-from spilift.training.examples import prior_scenes
+from spilift.training.examples import fit_prior
 from spilift.training.hardware import tune
 from spilift.training.learned import LearnedPatterns
 from spilift.training.losses import AUXILIARY_WEIGHTS, image_loss, picture_loss
@@ -82,7 +82,7 @@ class Trainer:
             self.load_weights(fabric.broadcast(self.weights()))
 
     def _fit_prior(self, dataset: Dataset) -> Prior:
-        return Prior.fit(prior_scenes(self.recipe, dataset, self.start))
+        return fit_prior(self.recipe, dataset, self.start)
 
     def build_network(self, acquisition: Acquisition, prior: Prior | None = None) -> Network:
         return network_for(self.recipe, acquisition, len(self._classes), prior)

@@ -126,7 +126,7 @@ def _spread(count: int, most: int) -> np.ndarray:
 def fit_regression(
     readings: Tensor, masks: np.ndarray, classes: int
 ) -> tuple[KernelRidge, np.ndarray]:
-    """From (n, M) float64 readings and (n, H, W) masks; with left-out logits for a spread of them."""
+    """From (n, M) float64 readings and (n, H, W) masks. Also gives some left-out logits."""
     size = masks.shape[1], masks.shape[2]
     shrink = min(1.0, _LONGEST_SIDE / max(size))
     grid = max(1, round(shrink * size[0])), max(1, round(shrink * size[1]))
