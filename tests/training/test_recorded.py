@@ -158,9 +158,9 @@ def test_full_captures_can_be_labelled_and_then_train_a_lower_rate(start, tmp_pa
 
     settings = {"patterns": "radial", "measurements": 100, "steps": 10, "other_patterns": 0}
     model = spilift.train(data, tmp_path / "run", start=start, **settings)
-    scores = spilift.evaluate(model, data, split="all", measurements=100)
+    scores = spilift.evaluate(model, data, split="all")
     assert scores["measurements"] == 100
-    assert scores["foreground_miou"] > 0.7
+    assert min(scores["foreground_miou"], scores["classical"]["foreground_miou"]) > 0.7
     with pytest.raises(SpiliftError, match=r"only 1?[0-9]% of the"):
         spilift.train(data, tmp_path / "other", patterns="cosine", measurements=100, steps=1)
 

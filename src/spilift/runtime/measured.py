@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spilift.captures import CaptureFile, upright
+from spilift.captures import Capture, CaptureFile
 from spilift.captures.imaging import reconstruct
 from spilift.captures.unknown import are_unknown
 from spilift.datasets.framing import resize_mask
@@ -19,7 +19,7 @@ from spilift.metrics import best_constant_mask, confusion_matrices, mask_scores,
 from spilift.optics.resampling import resampled
 from spilift.runtime.model import Model
 from spilift.runtime.recordings import Recorded, Recordings
-from spilift.runtime.segmenting import Result, Segmentation, Segmenter
+from spilift.runtime.segmenting import Checked, Result, Segmentation, Segmenter
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ def _segmented(
 ) -> Iterator[Result]:
     segmenter = Segmenter(model, file.profile, most, certain=file.knows_patterns)
     for start in range(0, len(indices), _GROUP):
-        checked = []
+        checked = list[Checked | SpiliftError]()
         for index in indices[start : start + _GROUP]:
             try:
                 with np.errstate(all="ignore"):
@@ -110,11 +110,13 @@ def evaluate_recorded(
     """The scores of `evaluate`, with a 95% interval, a classical baseline, and the expected IoU.
 
     By default all captures are scored, unless the folder has a test/ of its own or the model was
-    trained on captures. Then only the test split is.
+    trained on captures. Then only the test split is. Such a model also keeps to its own rate.
     """
     recipe, is_unknown = model.card.recipe, are_unknown(model.acquisition)
+    has_trained = "captures" in model.card.training
+    if has_trained and measurements is None:
+        measurements = model.acquisition.measurements
     if split is None:
-        has_trained = "captures" in model.card.training
         split = "test" if has_trained or "test" in capture_places(root) else "all"
     data = Recordings.read(
         *(root, None if is_unknown else model.acquisition, model.size, model.classes),
@@ -145,7 +147,7 @@ def evaluate_recorded(
     head |= {"measurements": found.used, "foreground_miou": scores["foreground_miou"]}
     return (head | {"interval": _interval(found.confusions)} | scores) | {
         "expected_iou": _honesty(found.expected, ious),
-        "classical": None if is_unknown else _classical(data, chosen, measurements),
+        "classical": None if is_unknown else _classical(model, data, chosen, measurements),
         "constant_mask": {key: floor[key] for key in ("foreground_miou", "foreground_mdice")},
     }
 
@@ -178,20 +180,28 @@ def _honesty(expected: np.ndarray, true: np.ndarray) -> dict[str, float] | None:
     }
 
 
-def _classical(data: Recordings, chosen: np.ndarray, most: int | None) -> dict[str, Any]:
+def _classical(
+    model: Model, data: Recordings, chosen: np.ndarray, most: int | None
+) -> dict[str, Any]:
     """Back-projection and Otsu's threshold, against all classes as one, in its better polarity."""
     truth = (data.labels.masks[chosen] > 0).astype(np.uint8)
     bright, dark = np.zeros_like(truth), np.zeros_like(truth)
     for row, position in enumerate(chosen):
+        recorded = data.captures[position]
+        if isinstance(recorded.file, SpiliftError):
+            continue
         try:
-            capture = upright(data.captures[position].decode(), data.profile)
+            # The very readings that the model is given.
+            checked = Segmenter(model, recorded.file.profile, most, force=True).check(
+                recorded.decode()
+            )
         except SpiliftError:
             continue
-        present = capture.present & (np.arange(len(capture.values)) < (most or np.inf))
-        values = capture.values
-        if capture.patterns.encoding.leaves_offset:
+        values, present = checked.values, checked.read
+        shown = checked.model.acquisition.first(len(values))
+        if shown.encoding.leaves_offset:
             values = values - values[present].mean()
-        image = reconstruct(replace(capture, values=values, present=present))
+        image = reconstruct(Capture(values, present, "differences", values, shown))
         image = resampled(image, truth.shape[1:], smooth=True)
         bright[row] = image > otsu_threshold(image)
         dark[row] = 1 - bright[row]

@@ -83,7 +83,7 @@ class Recordings:
             found = []
             for along in () if stated.along else ("rows", "columns"):
                 with suppress(SpiliftError):
-                    found.append(under(replace(stated, along=along)))  # type: ignore[arg-type]
+                    found.append(under(replace(stated, along=along)))
             if len(found) != 1:
                 raise
             return found[0]

@@ -29,9 +29,10 @@ from spilift.runtime import Model
 from spilift.runtime.confidence import Calibration
 from spilift.runtime.evaluation import dataset_for, evaluate
 from spilift.runtime.measured import measure
+from spilift.runtime.model import FEWEST_READINGS
 from spilift.training.augmentation import augmentation_for
 from spilift.training.examples import prior_scenes
-from spilift.training.recipe import Recipe
+from spilift.training.recipe import RECORDED, Recipe
 from spilift.training.recorded_data import BenchData
 from spilift.training.recorded_source import RecordedSource
 from spilift.training.sources import SimulatedSource
@@ -66,7 +67,7 @@ class BenchTrainer(Trainer):
 
     def _fit_prior(self, dataset: Dataset) -> Prior:
         scenes = torch.from_numpy(prior_scenes(self.recipe, dataset, self.start))[:, None]
-        seen = torch.cat([self.bench.seen(part) for part in scenes.split(256)])
+        seen = torch.cat([self.bench.seen(part) for part in torch.split(scenes, 256)])
         return Prior.fit(seen[:, 0].numpy())
 
     def build_network(self, acquisition: Acquisition, prior: Prior | None = None) -> Network:
@@ -92,7 +93,9 @@ class BenchTrainer(Trainer):
 
     @torch.no_grad()
     def _held_out_masks(self) -> np.ndarray:
-        outputs = [self.objective.decode(self.run(part)) for part in self._held_out.split(32)]
+        outputs = [
+            self.objective.decode(self.run(part)) for part in torch.split(self._held_out, 32)
+        ]
         return torch.cat(outputs).cpu().numpy()
 
     def validate(self) -> dict[str, float]:
@@ -143,18 +146,23 @@ class BenchTrainer(Trainer):
         save_gallery(path, rows | {"predicted": self._held_out_masks()[:_SHOWN]})
 
     def held_out_score(self, model: Model) -> float:
-        recordings, most = self.data.recordings, self.recipe.measurements
+        recordings, most = self.data.recordings, self.acquisition.measurements
         found = measure(model, recordings, recordings.positions("val"), most)
         return float(found.scores(model.classes)["foreground_miou"])
 
     def can_keep_start(self) -> bool:
-        """It reads any patterns, and so these too."""
+        """It reads the captures' patterns too, but lacks any others that were asked for."""
+        is_stated = self.recipe.patterns != RECORDED or self.recipe.measurements is not None
+        if is_stated or self.acquisition.measurements < FEWEST_READINGS:
+            return super().can_keep_start()
         return self.start is not None and tuple(self.start.model.classes) == self._classes
 
     def recalibrated(self, model: Callable[[], Model], rule: Calibration) -> Calibration:
         """Simulation flatters, so the expected IoU is lowered to what held-out captures reach."""
         recordings = self.data.recordings
-        found = measure(model(), recordings, recordings.positions("val"))
+        found = measure(
+            model(), recordings, recordings.positions("val"), self.acquisition.measurements
+        )
         given = ~np.isnan(found.expected)
         if not given.any():
             return rule

@@ -25,6 +25,8 @@ _FIRST_STEPS, _LAST_STEPS = 15, 60
 _LIGHT_TERMS = [(down, along) for down in range(5) for along in range(5) if 0 < down + along < 5]
 _LIGHT_COST, _DC_COST = 0.003, 0.003
 """Both small: even light is preferred where no scene tells, and benches measure DC worst."""
+_BY_CHANCE, _MOST_STRETCH = 0.12, 4
+"""A fit that explains no more than this, or stretches more, leaves the frame as it is."""
 _WORTH_MOVING = 0.03
 """The share of the misfit by which another frame must beat the user's own to be believed."""
 
@@ -163,7 +165,14 @@ def fit_bench(shown: Acquisition, readings: np.ndarray, planes: Tensor) -> Fitte
     if whole.misfit(best) > (1 - _WORTH_MOVING) * whole.misfit(own):
         best = own
     best = _refined(whole, best, _LAST_STEPS)
+    if whole.explained(best) < _BY_CHANCE or not _is_plausible(best):
+        best = replace(own, source=torch.eye(3), blur=torch.zeros(()))
     return replace(best, explained=whole.explained(best))
+
+
+def _is_plausible(bench: FittedBench) -> bool:
+    stretches = torch.linalg.svdvals(bench.source[:2, :2])
+    return bool(stretches.log().abs().max() < math.log(_MOST_STRETCH))
 
 
 def _starts(comparison: _Comparison) -> list[FittedBench]:

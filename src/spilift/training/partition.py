@@ -23,7 +23,9 @@ def partitioned(model: ModelProto) -> tuple[bytes, dict[str, Any]]:
     ends = {value.name: value for value in (*graph.input, *graph.output)}
 
     def header(source: str, outputs: list[str] | tuple[str, ...]) -> bytes:
-        frame = GraphProto(name="spilift", input=[ends[source]], output=map(ends.get, outputs))
+        frame = GraphProto(
+            name="spilift", input=[ends[source]], output=[ends[name] for name in outputs]
+        )
         shell = ModelProto(
             ir_version=model.ir_version, opset_import=model.opset_import, graph=frame
         )

@@ -201,8 +201,8 @@ def _finish(
         }
         | hardware
         | trainer.facts(),
-        calibration=calibration and vars(calibration),
-        prior=trainer.prior and trainer.prior.to_record(),
+        calibration=vars(calibration) if calibration else None,
+        prior=trainer.prior.to_record() if trainer.prior else None,
         parts=parts,
     )
     if calibration is not None:

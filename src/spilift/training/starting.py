@@ -70,7 +70,7 @@ class Start:
             if classes != len(self.model.classes):
                 weights[name] = fresh[name]
             elif ratio != 1:
-                cells = stored[name].unflatten(0, (outputs, -1)).mean(dim=1)
+                cells = torch.unflatten(stored[name], 0, (outputs, -1)).mean(dim=1)
                 weights[name] = cells.repeat_interleave(len(fresh[name]) // outputs, dim=0)
         network.load_state_dict(weights)
 
@@ -93,4 +93,7 @@ def _stem_for(kernels: Tensor, inputs: int) -> Tensor:
     if kernels.shape[1] == inputs:
         return kernels
     planes = inputs // VIEWS
-    return kernels.unflatten(1, (VIEWS, -1)).sum(dim=2).repeat_interleave(planes, dim=1) / planes
+    return (
+        torch.unflatten(kernels, 1, (VIEWS, -1)).sum(dim=2).repeat_interleave(planes, dim=1)
+        / planes
+    )

@@ -255,7 +255,9 @@ class Trainer:
 
     def restore(self, weights: Tensors, optimizer_state: Tensors) -> None:
         self.load_weights(weights)
-        saved = [optimizer.state_dict() | {"state": {}} for optimizer in self._optimizers]
+        saved: list[dict[str, Any]] = [
+            optimizer.state_dict() | {"state": {}} for optimizer in self._optimizers
+        ]
         for key, value in optimizer_state.items():
             index, position, name = key.split("/")
             parameter = self._optimizers[int(index)].param_groups[0]["params"][int(position)]
