@@ -63,7 +63,7 @@ def test_the_fit_finds_what_another_simulator_did(bench, patterns, is_dark):
     shown, (scenes, _) = Acquisition.named(*patterns), scenes_and_masks(16, side=64)
     readings = bench.record(shown.matrix(), 1 - 0.8 * scenes if is_dark else scenes)
     fitted = fit_bench(shown, readings, resampled(torch.tensor(scenes[:, None]).float(), SEEN))
-    found = fitted.summary((64, 64))
+    found = fitted.summary((64, 64), shown.size)
     assert (found["shift_right"], found["shift_down"]) == pytest.approx(
         (bench.right, bench.down), abs=0.3
     )

@@ -8,6 +8,8 @@ from spilift.optics.resampling import resampled
 from spilift.optics.sizes import Size
 
 NORMALISATIONS = ("none", "level", "contrast")
+_GAUSSIAN_SHARE = 0.3
+"""Beside the linear kernel. A Gaussian one alone carries poorly to scenes unlike the known."""
 
 
 def normalised(readings: Tensor, how: str) -> Tensor:
@@ -38,7 +40,7 @@ class Kernel:
         if self.reach is None:
             return products
         lengths = features.square().sum(dim=1, keepdim=True) + known.square().sum(dim=1)
-        return ((2 * products - lengths) / self.reach).exp()
+        return products + _GAUSSIAN_SHARE * ((2 * products - lengths) / self.reach).exp()
 
 
 class KernelRidge(nn.Module):

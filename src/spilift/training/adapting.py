@@ -110,7 +110,8 @@ class BenchTrainer(Trainer):
         return scores
 
     def facts(self) -> dict[str, Any]:
-        bench = self.bench.summary(self.recipe.shape) | {"snr_db": round(self.snr, 1)}
+        bench = self.bench.summary(self.recipe.shape, self.data.shown.size)
+        bench["snr_db"] = round(self.snr, 1)
         return {"captures": len(self.data.readings), "bench": bench}
 
     def describe(self) -> list[str]:

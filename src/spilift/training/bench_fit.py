@@ -91,10 +91,13 @@ class FittedBench:
         """(3, 3): from a place in the masks' frame to where it falls on the modulator."""
         return np.linalg.inv(self.source.double().numpy())
 
-    def summary(self, size: Size) -> dict[str, float | bool]:
-        """What happens to a scene on its way to the modulator, in pixels of a mask of `size`."""
-        half = np.array([size[1], size[0]]) / 2
-        linear = self.registration[:2, :2] * half[:, None] / half
+    def summary(self, size: Size, modulator: Size) -> dict[str, float | bool]:
+        """What happens to a scene on its way to the modulator, in pixels of a mask of `size`.
+
+        The `modulator` has that size too, but for a profile that turns or transposes it.
+        """
+        half = np.array(modulator[::-1]) / 2
+        linear = self.registration[:2, :2] * half[:, None] / (np.array(size[::-1]) / 2)
         right, down = self.registration[:2, 2] * half
         is_mirrored = bool(np.linalg.det(linear) < 0)
         if is_mirrored:

@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 _FEWEST, _MOST_COMPARED, _MOST_KEPT, _MOST_CALIBRATED = 8, 800, 6000, 512
 _LONGEST_SIDE, _MOST_SHAPES = 64, 512
-_REACHES = (None, 16.0, 4.0, 1.5)
+_REACHES = (None, 2.0, 0.7)
 _PENALTIES = np.geomspace(1e-5, 1e2, 22)
 _SMOOTHINGS, _BONUSES = (0, 1, 2), (0, 0.1, 0.2, 0.3, 0.4)
 """Of the predicted shares: a blur in pixels, and what is added to those of the foreground."""
@@ -106,7 +106,7 @@ def train_unknown(recipe: Recipe, folder: RunFolder, overwrite: bool) -> None:
             | {"constant_mask": floor["foreground_miou"]},
             training={
                 "captures": len(chosen),
-                "kernel": "linear" if kernel.reach is None else "Gaussian",
+                "kernel": "linear" if kernel.reach is None else "linear and Gaussian",
                 "depends_on_gain": kernel.normalisation == "none",
                 "seconds": round(time.monotonic() - started, 1),
             },
