@@ -191,6 +191,12 @@ def test_unknown_patterns_do_at_least_as_well_as_cross_validated_ridge(tmp_path)
     assert iou(model.predict(readings[100:]), masks[100:]) == pytest.approx(
         scores["foreground_miou"]
     )
+    np.save(tmp_path / "new.npy", readings[100:])
+    from_file = [one.mask for one in spilift.segment_file(model, tmp_path / "new.npy")]
+    assert iou(np.stack(from_file), model.predict(readings[100:])) > 0.999
+    np.save(tmp_path / "short.npy", readings[100, :60])
+    with pytest.raises(SpiliftError, match="holds 60 readings"):
+        spilift.segment_file(model, tmp_path / "short.npy")
     with pytest.raises(SpiliftError, match="patterns are unknown"):
         spilift.evaluate(model, write_folder(tmp_path / "scenes", 4))
 
@@ -227,7 +233,7 @@ def test_the_guides_commands_run(start, tmp_path, monkeypatch, capsys):
     for line in re.findall(r"^\$ spilift (.*)", guide, re.MULTILINE):
         words = [start if word in ("digits", "shapes") else word for word in shlex.split(line)]
         if words[0] == "pictures":
-            continue
+            words += ["--model", start]
         if words[0] == "train":
             words += ["--steps", "1", "--json"]
         with pytest.raises(SystemExit) as stop:

@@ -25,6 +25,7 @@ from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.files import PathLike
 from spilift.optics import FAMILIES, Acquisition
 from spilift.optics.sizes import size_text
+from spilift.optics.unknown import are_unknown
 
 _ABOUT_A_LAB_FILE = ("column", "along", "synch", "edges", "period", "settle", "levels")
 
@@ -168,6 +169,8 @@ def open_captures(
     too. Each capture's `problems` then end with what was guessed, or with a question.
     """
     path, profile = Path(path), profile or Profile()
+    if expected is not None and are_unknown(expected):
+        return open_raw(path, profile, expected)
     with naming(path):
         if profile.dtype is None:
             refuse_unused(profile, ("channels",), "it is for raw binary, which needs --dtype")
@@ -187,6 +190,32 @@ def open_captures(
         detected=found.guessed,
         chooses_patterns=expected is not None,
     )
+
+
+def open_raw(path: Path, profile: Profile, unknown: Acquisition | None = None) -> CaptureFile:
+    """A file's captures as one level for each frame, since every correction assumes patterns.
+
+    `unknown` stands for the patterns of the model that is to read them, and so tells their length.
+    """
+    profile = replace(profile, patterns=None, size=None, transpose=None, flip=None, turn=None)
+    plain = replace(profile, layout=profile.layout or "differences")
+    # Recordings, and pairs in two columns, say themselves how they are laid out.
+    ways, failures = [plain, profile], []
+    if unknown is not None and profile.along is None:
+        ways += [replace(plain, along="rows"), replace(plain, along="columns")]
+    for way in ways:
+        try:
+            runs = open_captures(path, way).runs
+        except SpiliftError as error:
+            failures.append(str(error))
+            continue
+        if unknown is None or len(runs[0]) == unknown.measurements:
+            return CaptureFile(path, profile, runs, "exact", None, unknown, known=unknown)
+        failures.append(
+            f"{path}: It holds {len(runs[0])} readings, but this model of unknown patterns takes "
+            f"{unknown.measurements}. Give --frames for captures in a row."
+        )
+    raise SpiliftError(failures[0])
 
 
 def read_capture(path: PathLike, profile: Profile | None = None, index: int = 0) -> Capture:

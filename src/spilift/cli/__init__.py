@@ -21,6 +21,7 @@ app = typer.Typer(
 for command, example in (
     (models.demo, "demo --out demo"),
     (training.train, "train mnist --out runs/mnist --minutes 1"),
+    (training.pictures, "pictures my-bench"),
     (models.evaluate, "evaluate runs/mnist mnist --snr 20"),
     (models.simulate, "simulate digits seven.png --out seven.csv --snr 20"),
     (benches.predict, "predict shapes capture.txt --patterns zigzag --size 64 --out masks"),

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from spilift.captures.unknown import are_unknown
 from spilift.datasets import SPLITS, Dataset, Split, load_for_model
 from spilift.datasets.recorded import is_recorded
 from spilift.errors import SpiliftError
@@ -60,11 +59,6 @@ def evaluate(
                 "--snr, --photons and --faults, or give a folder without captures."
             )
         return evaluate_recorded(model, Path(data), split, measurements)
-    if are_unknown(model.acquisition):
-        raise SpiliftError(
-            "This model's patterns are unknown, so no scene can be simulated for it. Give a "
-            "folder with captures/ and masks/."
-        )
     split = split or "test"
     model = model.with_patterns(model.acquisition, model.acquisition.size)
     shown, score = model.first_patterns(measurements), TASKS[model.card.output].score

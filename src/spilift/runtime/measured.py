@@ -11,15 +11,15 @@ import numpy as np
 
 from spilift.captures import Capture, CaptureFile
 from spilift.captures.imaging import reconstruct
-from spilift.captures.unknown import are_unknown
 from spilift.datasets.framing import resize_mask
 from spilift.datasets.recorded import capture_places
 from spilift.errors import SpiliftError
 from spilift.metrics import best_constant_mask, confusion_matrices, mask_scores, pooled_scores
 from spilift.optics.resampling import resampled
+from spilift.optics.unknown import are_unknown
 from spilift.runtime.model import Model
 from spilift.runtime.recordings import Recorded, Recordings
-from spilift.runtime.segmenting import Checked, Result, Segmentation, Segmenter
+from spilift.runtime.segmenting import Checked, Result, Segmenter
 
 log = logging.getLogger(__name__)
 
@@ -74,8 +74,6 @@ def _results(model: Model, captures: list[Recorded], most: int | None) -> Iterat
         file = group[0].file
         if isinstance(file, SpiliftError):
             yield file
-        elif are_unknown(model.acquisition):
-            yield from (_from_raw(model, capture, most) for capture in group)
         else:
             yield from _segmented(model, file, [capture.index for capture in group], most)
 
@@ -95,15 +93,6 @@ def _segmented(
         yield from segmenter.predict(checked)
 
 
-def _from_raw(model: Model, recorded: Recorded, most: int | None) -> Result:
-    model.check_rate(most)
-    try:
-        capture = recorded.decode()
-        return Segmentation(model.assess(capture.values, capture.present), len(capture.values), [])
-    except SpiliftError as error:
-        return error
-
-
 def evaluate_recorded(
     model: Model, root: Path, split: str | None = None, measurements: int | None = None
 ) -> dict[str, Any]:
@@ -119,7 +108,7 @@ def evaluate_recorded(
     if split is None:
         split = "test" if has_trained or "test" in capture_places(root) else "all"
     data = Recordings.read(
-        *(root, None if is_unknown else model.acquisition, model.size, model.classes),
+        *(root, model.acquisition, model.size, model.classes),
         *(recipe["split_seed"], recipe["group"], split),
     )
     chosen = data.positions(split)

@@ -14,6 +14,7 @@ from spilift.lifting.cache import lift_any
 from spilift.optics import Acquisition, min_max
 from spilift.optics.resampling import resampled
 from spilift.optics.sizes import Size, SizeLike, as_size
+from spilift.optics.unknown import are_unknown
 from spilift.runtime.card import FORMAT_VERSION, SEAL_LENGTH, VERSION_KEY, ModelCard, seal
 from spilift.runtime.checks import as_numbers, as_presence, checked
 from spilift.runtime.confidence import Calibration, Prediction, judged, most_likely
@@ -165,6 +166,11 @@ class Model:
 
     def first_patterns(self, count: int | None) -> Acquisition:
         """The first `count` patterns, or all, provided that the model can read so few."""
+        if are_unknown(self.acquisition):
+            raise SpiliftError(
+                "This model's patterns are unknown, so they cannot be shown or simulated. Give it "
+                "recorded captures."
+            )
         if count is not None:
             self._check_count(count)
         return self.acquisition.first(count)

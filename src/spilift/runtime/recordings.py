@@ -9,7 +9,7 @@ import numpy as np
 
 from spilift.captures import Capture, CaptureFile, Profile, open_captures
 from spilift.captures.patterns import file_and_variable
-from spilift.captures.unknown import open_raw
+from spilift.captures.reading import open_raw
 from spilift.datasets import SPLITS
 from spilift.datasets.entries import counting_order, files_below, name_below
 from spilift.datasets.images import listing

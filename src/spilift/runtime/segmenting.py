@@ -23,6 +23,7 @@ from spilift.captures.reading import naming
 from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.optics import Acquisition
+from spilift.optics.unknown import are_unknown
 from spilift.runtime.confidence import Prediction
 from spilift.runtime.model import Model
 from spilift.runtime.signature import check_signature
@@ -190,6 +191,8 @@ class Segmenter:
         """What speaks against the patterns, beside the word of the model's judge."""
         # Patterns that nobody stated have met their rivals already, when they were guessed.
         model, rivals = self._model, bool(self._profile.patterns) and self._passed < _ORDER_SETTLED
+        if are_unknown(model.acquisition):
+            return None
         if model.card.signature is not None:
             return check_signature(
                 model.card.signature, *match(capture, model.acquisition), self._certain

@@ -10,7 +10,6 @@ from pydantic import ValidationError
 
 from spilift import plugins
 from spilift.captures.formats.lines import read_text
-from spilift.captures.unknown import UNKNOWN
 from spilift.datasets import Dataset, load_dataset, load_for_model
 from spilift.datasets.catalogue import is_named, natural_size
 from spilift.datasets.recorded import is_recorded
@@ -19,6 +18,7 @@ from spilift.lifting import Prior
 from spilift.networks import Blueprint, Network, build_network
 from spilift.optics import FAMILIES, Acquisition
 from spilift.optics.patterns import order_name
+from spilift.optics.unknown import UNKNOWN
 from spilift.runtime.recordings import bench_profile
 from spilift.systems import DEFAULT_SYSTEM, find_system
 from spilift.training.migrations import current_settings

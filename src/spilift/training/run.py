@@ -12,12 +12,12 @@ from typing import Any
 
 from lightning_fabric import Fabric
 
-from spilift.captures.unknown import UNKNOWN
 from spilift.datasets import Dataset
 from spilift.datasets.recorded import is_recorded
 from spilift.files import PathLike, atomic, write_text
 from spilift.networks import Network
 from spilift.networks.fronts import Posterior, UnitAC
+from spilift.optics.unknown import UNKNOWN
 from spilift.pictures import save_curves
 from spilift.runtime import Model, ModelCard, load
 from spilift.training.adapting import BenchTrainer

@@ -17,12 +17,12 @@ import torch
 from scipy.ndimage import gaussian_filter
 from torch import Tensor, nn
 
-from spilift.captures.unknown import unknown_patterns
 from spilift.errors import SpiliftError
 from spilift.metrics import best_constant_mask, confusion_matrices, per_image_iou, pooled_scores
 from spilift.networks import Network
 from spilift.networks.kernel_ridge import NORMALISATIONS, Kernel, KernelRidge, normalised
 from spilift.optics.resampling import resampled
+from spilift.optics.unknown import unknown_patterns
 from spilift.pictures import save_gallery
 from spilift.runtime import ModelCard
 from spilift.runtime.confidence import Calibration, most_likely, thinned
