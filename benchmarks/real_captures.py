@@ -12,7 +12,6 @@ from skimage.filters import threshold_otsu
 
 import spilift
 from spilift import Profile
-from spilift.optics.resampling import resampled
 
 PROFILE = Profile(patterns="zigzag", size=64)
 
@@ -37,7 +36,8 @@ for count in (128, 512, 1024):
         ious = [
             np.sum(m & truth) / np.sum(m | truth) for m in (ours.mask > 0, thresholded(classical))
         ]
-        picture = resampled(ours.prediction.picture, (64, 64))
+        reader = model.with_patterns(capture.patterns.first(count), (64, 64))
+        picture = reader.assess(capture.values[:count], noise=capture.noise).picture
         gains.append((ious[0] - ious[1], decibels(picture, whole) - decibels(classical, whole)))
         print(
             f"{count} {path.stem}: IoU {ious[0]:.3f} (expected {ours.expected_iou:.2f}), "

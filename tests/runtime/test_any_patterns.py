@@ -143,3 +143,15 @@ def test_a_stream_never_settles_on_a_capture_in_doubt(models):
     stream = model.stream()
     assert not stream.push(read(model.acquisition, 1 - digit()))
     assert (stream.wanted, stream.prediction.used) == (0, 512)
+
+
+def test_measured_noise_keeps_fine_bars_from_being_damped_as_noise(shapes):
+    bars = np.zeros((128, 128))
+    for top, left in ((8, 8), (8, 72), (72, 40)):
+        bars[top : top + 40, left : left + 40] = np.arange(40) % 10 < 5
+    bars[70:] = np.maximum(bars[70:], bars.T[70:])
+    clean = shapes.acquisition.first(512).measure(bars)
+    readings, noise = read(shapes.acquisition.first(512), bars), clean[1:].std() / 10**1.5
+    blind, told = (shapes.assess(readings, noise=given, force=True) for given in (None, noise))
+    likeness = [np.corrcoef(one.picture.ravel(), bars.ravel())[0, 1] for one in (blind, told)]
+    assert likeness[1] > likeness[0] + 0.005

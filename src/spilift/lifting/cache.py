@@ -14,7 +14,7 @@ from spilift import __version__
 from spilift.errors import SpiliftError
 from spilift.files import atomic
 from spilift.lifting.factors import Factors, factorise
-from spilift.lifting.lift import Lift, lifted_length
+from spilift.lifting.lift import Lift, lifted_length, noise_limit
 from spilift.lifting.prior import Prior
 from spilift.optics import Acquisition
 from spilift.optics.encodings import Encoding
@@ -26,8 +26,17 @@ _MOSTLY_PRESENT = 0.8
 _AT_ONCE = 128
 
 
-def lift_any(prior: Prior, acquisition: Acquisition, readings: np.ndarray, grid: int) -> np.ndarray:
-    """Lift (B, M) float32 readings of which any may be missing, and so 0."""
+def lift_any(
+    prior: Prior,
+    acquisition: Acquisition,
+    readings: np.ndarray,
+    grid: int,
+    noise: np.ndarray | None = None,
+) -> np.ndarray:
+    """Lift (B, M) float32 readings of which any may be missing, and so 0.
+
+    `noise` is each capture's standard deviation, where that was measured.
+    """
     lifted, groups = np.empty((len(readings), lifted_length(grid)), np.float32), defaultdict(list)
     for row, present in enumerate(readings != 0):
         groups[(present | ~acquisition.is_ac).tobytes()].append(row)
@@ -40,7 +49,10 @@ def lift_any(prior: Prior, acquisition: Acquisition, readings: np.ndarray, grid:
         lift = lift_for(prior, shown, grid)
         for start in range(0, len(rows), _AT_ONCE):
             chunk = rows[start : start + _AT_ONCE]
-            lifted[chunk] = lift(lift.fill(readings[chunk][:, kept], present[kept]))
+            filled, limit = lift.fill(readings[chunk][:, kept], present[kept]), None
+            if noise is not None:
+                limit = noise_limit(filled[:, shown.is_ac], noise[chunk], shown.is_ac.sum())
+            lifted[chunk] = lift(filled, limit)
     return lifted
 
 

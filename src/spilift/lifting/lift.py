@@ -26,6 +26,9 @@ _GAP_NOISE = 8
 """The candidate under which gaps are filled: about 20 dB."""
 _HEADROOM = 1e3
 """A factor common to all candidates, which keeps the smallest precisions within float16."""
+_FAINTEST = 3e-4
+_NOISE_MARGIN = 3
+"""So many times a measured noise power are allowed, since it misses some of a bench's errors."""
 _LEAST_LEAK = 1e-5
 _TINY = 1e-12
 
@@ -39,6 +42,21 @@ def unpack(lifted: Array, grid: int) -> tuple[Array, Array, Array]:
     end = VIEWS * grid**2
     pictures = lifted[:, :end].reshape(-1, VIEWS, grid, grid)
     return pictures, lifted[:, end : end + CONTEXT], lifted[:, end + CONTEXT :]
+
+
+def noise_limit(ac: np.ndarray, noise: np.ndarray, count: int) -> np.ndarray:
+    """(B,): the highest noise level that suits (B, m) AC readings with this standard deviation.
+
+    `count` is the number of AC patterns that the lift was prepared for.
+    """
+    power = np.square(ac / noise[:, None], dtype=np.float64).sum(axis=1)
+    signal = np.maximum(power - np.count_nonzero(ac, axis=1), 1e-9)
+    return _NOISE_MARGIN * count / signal + 10 * _FAINTEST
+
+
+def noise_seen(lifted: np.ndarray) -> np.ndarray:
+    """(B,): the noise level that the lift settled on."""
+    return np.exp(5 * lifted[:, -EVIDENCE - 1]) - _FAINTEST
 
 
 class _Likelihood:
@@ -96,7 +114,7 @@ class Lift:
         self._inverse_sizes = Constant(1 / factors.sizes)
         self._trust = self._correlated.signal_shares
         self._trust_by_level = Constant(self._trust.reshape(len(noise), -1))
-        self._log_levels = Constant(np.log(_NOISE_LEVELS + 3e-4) / 5)
+        self._log_levels = Constant(np.log(_NOISE_LEVELS + _FAINTEST) / 5)
 
         self._band = grid if len(factors.tail) else self._reach
         if len(factors.tail):
@@ -122,10 +140,11 @@ class Lift:
             explained = np.concatenate([explained, rest.T])
         return explained / (bands * prior.variances).sum(axis=(1, 2))
 
-    def __call__(self, readings: Array) -> Array:
+    def __call__(self, readings: Array, noisiest: np.ndarray | None = None) -> Array:
         """(B, M) readings in any unit to (B, `lifted_length`). A missing reading is 0.
 
-        Of the head, readings may be missing only with factors `in_order`.
+        Of the head, readings may be missing only with factors `in_order`. `noisiest` is each
+        capture's `noise_limit`, where its noise was measured.
         """
         xp = array_namespace(readings)
 
@@ -167,7 +186,10 @@ class Lift:
         count = total(known) + 1e-3
         likelihoods = self._correlated(powers, known, count)
         best = largest(likelihoods)
-        weights = xp.exp(0.5 * (likelihoods - best))
+        allowed = likelihoods
+        if noisiest is not None:
+            allowed = xp.where(noisiest[:, None] < _NOISE_LEVELS.T, -np.inf, likelihoods)
+        weights = xp.exp(0.5 * (allowed - (best if noisiest is None else largest(allowed))))
         weights = weights / total(weights)
         trust = (weights @ fixed(self._trust_by_level)).reshape(-1, *self._trust.shape[1:])
         trust = trust * known[:, None]

@@ -56,7 +56,9 @@ def _picture(capture: Capture, model: Model) -> np.ndarray:
     if is_whole:
         return reconstruct(capture)
     reader = model.with_patterns(shown, shown.size)
-    picture = reader.assess(capture.values, capture.present, force=True).picture
+    picture = reader.assess(
+        capture.values, capture.present, force=True, noise=capture.noise
+    ).picture
     if picture is None:
         raise SpiliftError("Only a model of the default system gives a picture. Drop --model.")
     return picture

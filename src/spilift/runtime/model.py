@@ -11,6 +11,7 @@ from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.files import PathLike
 from spilift.lifting import Prior
 from spilift.lifting.cache import lift_any
+from spilift.lifting.lift import noise_limit, noise_seen
 from spilift.optics import Acquisition, min_max
 from spilift.optics.resampling import resampled
 from spilift.optics.sizes import Size, SizeLike, as_size
@@ -27,6 +28,7 @@ BUNDLED = ("digits", "cells", "shapes")
 BUNDLED_FOLDER = Path(__file__).parents[1] / "bundled"
 FEWEST_READINGS = 16
 _MAX_MODEL_BYTES = 2**31
+_FAR_ABOVE = 2
 
 
 class Model:
@@ -123,22 +125,35 @@ class Model:
         *,
         certain: bool = False,
         force: bool = False,
+        noise: ArrayLike | None = None,
     ) -> Prediction:
         """As `predict`, with the judge's verdict, probabilities, an expected IoU and a picture.
 
         A capture that the judge refuses has a blank mask that expects 0, unless `force` is given.
-        `certain` says that the patterns are beyond doubt.
+        `certain` says that the patterns are beyond doubt. `noise` is the standard deviation of a
+        reading, for each capture or for all, where it was measured; NaN where it was not.
         """
         values = as_numbers(readings)
         batch = self._checked(values, present)
         used, rule = np.count_nonzero(batch, axis=1), self.calibration
         if self.reads_any_patterns:
+            count = int(self.acquisition.is_ac[: batch.shape[1]].sum())
             if (lifted := self._lifted(batch)) is None:
+                count = int(self.acquisition.is_ac.sum())
                 outputs = ["mask", LOGITS, JUDGEMENT, LIFTED]
                 *found, lifted = self._graphs.run("assess", outputs, self._own_input(batch))
             else:
                 found = self._graphs.run("assess lifted", ["mask", LOGITS, JUDGEMENT], lifted)
-            masks, logits = self._resized(*found[:2])
+            masks, logits = found[:2]
+            if noise is not None:
+                # Readings beyond float32's range have been given another unit.
+                given = np.abs(np.atleast_2d(values)).max(axis=1, where=batch != 0, initial=0)
+                scaled = np.asarray(noise, float) * np.abs(batch).max(axis=1) / given
+                if len(again := self._too_cautious(batch, lifted, scaled, count)):
+                    lifted[again] = self._lift(batch[again], scaled[again])
+                    redone = self._graphs.run("predict lifted", ["mask", LOGITS], lifted[again])
+                    masks[again], logits[again] = redone
+            masks, logits = self._resized(masks, logits)
             prediction = Prediction(masks, used, logits, rule, lifted, self._draw)
             if self.has_judge:
                 prediction = judged(prediction, found[2], certain, force)
@@ -188,11 +203,24 @@ class Model:
             present = batch[:, self.acquisition.is_ac[: batch.shape[1]]] != 0
             if not (present[:, 1:] > present[:, :-1]).any():
                 return None
+        return self._lift(batch)
+
+    def _too_cautious(
+        self, batch: np.ndarray, lifted: np.ndarray, noise: np.ndarray, count: int
+    ) -> np.ndarray:
+        """The captures whose fine detail the lift took for more noise than was measured."""
+        ac = batch[:, self.acquisition.is_ac[: batch.shape[1]]]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.flatnonzero(noise_seen(lifted) > _FAR_ABOVE * noise_limit(ac, noise, count))
+
+    def _lift(self, batch: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
         assert self.card.parts is not None
         shown = self.acquisition.first(batch.shape[1])
         if self._finds_dark:
             batch = np.where(shown.is_ac, -batch, batch)
-        return lift_any(self._prior, shown, batch.astype(np.float32), self.card.parts["grid"])
+        return lift_any(
+            self._prior, shown, batch.astype(np.float32), self.card.parts["grid"], noise
+        )
 
     def _resized(self, masks: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if masks.shape[1:] == self.size:

@@ -47,7 +47,9 @@ def _learned(
     shown, notes = capture.patterns.first(measurements), [p.message for p in capture.problems]
     values, present = (part[: shown.measurements] for part in (capture.values, capture.present))
     try:
-        prediction = model.with_patterns(shown, shown.size).assess(values, present, force=True)
+        prediction = model.with_patterns(shown, shown.size).assess(
+            values, present, force=True, noise=capture.noise
+        )
     except SpiliftError as error:
         raise SpiliftError(" ".join([f"{path}: {error}", *notes, _CLASSICAL])) from error
     if prediction.verdict in REFUSED:

@@ -67,6 +67,7 @@ class Checked:
     read: np.ndarray
     used: int
     notes: list[str]
+    noise: float | None = None
 
 
 Result = Segmentation | SpiliftError
@@ -110,8 +111,13 @@ class Segmenter:
 
     def _predict(self, captures: Sequence[Checked]) -> Iterator[Result]:
         values, read = np.stack([c.values for c in captures]), np.stack([c.read for c in captures])
+        noise = [capture.noise or np.nan for capture in captures]
         batch = captures[0].model.assess(
-            values, None if read.all() else read, certain=self._certain, force=self._force
+            values,
+            None if read.all() else read,
+            certain=self._certain,
+            force=self._force,
+            noise=noise,
         )
         _ = batch.expected_iou  # Far quicker for all at once, and each capture then has its own.
         for index, capture in enumerate(captures):
@@ -139,7 +145,7 @@ class Segmenter:
                 raise refusal(TOO_NOISY, notes[1:])
             raise SpiliftError(" ".join(notes))
         read = self._for_any_patterns if model.reads_any_patterns else self._for_own_patterns
-        checked = read(capture, notes)
+        checked = replace(read(capture, notes), noise=capture.noise)
         self._passed += 1
         return checked
 
