@@ -14,8 +14,9 @@ _SAMPLED_SIDE = 64
 """Sums over this many pixels a side are as good as sums over all."""
 _SURELY_PRESENT = 4
 """Expected pixels from which a class counts in full."""
-_SURELY_EMPTY, _SURELY_STRANGE = 0.6, 0.6
-"""The judge's probabilities from which it gives those verdicts."""
+_EMPTY_FROM, _UNFAMILIAR_FROM = 0.3, 0.6
+"""The judge's probabilities from which it gives those verdicts. On validation scenes, the first
+calls at most 0.5% of sound captures empty, and then promises little for them."""
 _CERTAIN_LOGIT = 20
 
 
@@ -150,10 +151,10 @@ def judged(batch: Prediction, judgement: np.ndarray, certain: bool, force: bool)
 
 
 def _verdict(odds: dict[str, float], refuse_from: float, certain: bool) -> str:
-    if odds[EMPTY] > _SURELY_EMPTY:
+    if odds[EMPTY] > _EMPTY_FROM:
         return EMPTY
     if odds[OTHER_PATTERNS] + odds[TOO_NOISY] > refuse_from:
         if odds[TOO_NOISY] > odds[OTHER_PATTERNS]:
             return TOO_NOISY
         return UNFAMILIAR if certain else OTHER_PATTERNS
-    return UNFAMILIAR if 1 - odds[SOUND] - odds[EMPTY] > _SURELY_STRANGE else SOUND
+    return UNFAMILIAR if 1 - odds[SOUND] - odds[EMPTY] > _UNFAMILIAR_FROM else SOUND

@@ -137,26 +137,16 @@ class Model:
         batch = self._checked(values, present)
         used, rule = np.count_nonzero(batch, axis=1), self.calibration
         if self.reads_any_patterns:
-            count = int(self.acquisition.is_ac[: batch.shape[1]].sum())
-            if (lifted := self._lifted(batch)) is None:
-                count = int(self.acquisition.is_ac.sum())
-                outputs = ["mask", LOGITS, JUDGEMENT, LIFTED]
-                *found, lifted = self._graphs.run("assess", outputs, self._own_input(batch))
-            else:
-                found = self._graphs.run("assess lifted", ["mask", LOGITS, JUDGEMENT], lifted)
-            masks, logits = found[:2]
+            measured = None
             if noise is not None:
                 # Readings beyond float32's range have been given another unit.
                 given = np.abs(np.atleast_2d(values)).max(axis=1, where=batch != 0, initial=0)
-                scaled = np.asarray(noise, float) * np.abs(batch).max(axis=1) / given
-                if len(again := self._too_cautious(batch, lifted, scaled, count)):
-                    lifted[again] = self._lift(batch[again], scaled[again])
-                    redone = self._graphs.run("predict lifted", ["mask", LOGITS], lifted[again])
-                    masks[again], logits[again] = redone
+                measured = np.asarray(noise, float) * np.abs(batch).max(axis=1) / given
+            masks, logits, judgement, lifted = self._heard(batch, measured)
             masks, logits = self._resized(masks, logits)
             prediction = Prediction(masks, used, logits, rule, lifted, self._draw)
             if self.has_judge:
-                prediction = judged(prediction, found[2], certain, force)
+                prediction = judged(prediction, judgement, certain, force)
         elif self.card.calibration:
             masks, logits = self._graphs.run("assess", ["mask", LOGITS], self._own_input(batch))
             prediction = Prediction(masks, used, logits, rule)
@@ -205,13 +195,26 @@ class Model:
                 return None
         return self._lift(batch)
 
-    def _too_cautious(
-        self, batch: np.ndarray, lifted: np.ndarray, noise: np.ndarray, count: int
-    ) -> np.ndarray:
-        """The captures whose fine detail the lift took for more noise than was measured."""
-        ac = batch[:, self.acquisition.is_ac[: batch.shape[1]]]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.flatnonzero(noise_seen(lifted) > _FAR_ABOVE * noise_limit(ac, noise, count))
+    def _heard(self, batch: np.ndarray, noise: np.ndarray | None) -> list[np.ndarray]:
+        """The masks, logits, judgement and lifted readings."""
+        is_ac, outputs = self.acquisition.is_ac, ["mask", LOGITS, JUDGEMENT]
+        if (lifted := self._lifted(batch)) is None:
+            found = self._graphs.run("assess", [*outputs, LIFTED], self._own_input(batch))
+        else:
+            is_ac = is_ac[: batch.shape[1]]
+            found = [*self._graphs.run("assess lifted", outputs, lifted), lifted]
+        if noise is None:
+            return found
+        # Where the lift took fine detail for more noise than was measured, it is drawn again.
+        # The judgement stays, since the judge never met a lift that was told the noise.
+        masks, logits, _, lifted = found
+        limit = noise_limit(batch[:, is_ac[: batch.shape[1]]], noise, int(is_ac.sum()))
+        if len(again := np.flatnonzero(noise_seen(lifted) > _FAR_ABOVE * limit)):
+            lifted[again] = self._lift(batch[again], noise[again])
+            masks[again], logits[again] = self._graphs.run(
+                "predict lifted", outputs[:2], lifted[again]
+            )
+        return found
 
     def _lift(self, batch: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
         assert self.card.parts is not None
