@@ -2,7 +2,7 @@ import re
 import shlex
 import shutil
 import tomllib
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from spilift import Acquisition, Profile
 from spilift.cli import main, profile_options
 from spilift.live import server
 from spilift.runtime.model import BUNDLED_FOLDER
+from spilift.studies.catalogue import STUDIES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -70,6 +71,8 @@ def test_command_examples_run(page, tmp_path, monkeypatch, capsys):
         shutil.copy(DIGIT_FILES[0], picture)
     np.savetxt("capture.txt", frame_levels(Acquisition.named("zigzag", 64), scene(0, 64)))
     if page == "docs/own-network.md":
+        # The paper's six lifts have their own test.
+        monkeypatch.setitem(STUDIES, "lifts", replace(STUDIES["lifts"], arms=[]))
         Path("my_file.py").write_text(blocks(page, "python")[0])
     if page == "docs/live.md":
         place_model("digits", Path("runs/mine"))

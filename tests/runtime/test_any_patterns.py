@@ -111,7 +111,7 @@ def test_dim_and_tiny_objects_are_still_found(models):
     spot = np.hypot(Y - 0.5, X + 0.3) < 0.07
     for name, image, truth in (
         ("shapes", spot + 0.01, spot),
-        ("digits", 1 + digit() / 20, digit()),
+        ("digits", 1 + digit() / 20, digit() > 0.02),
     ):
         result = models[name].assess(read(models[name].acquisition, image))
         assert result.verdict == "sound"

@@ -83,5 +83,7 @@ def test_a_stream_waits_out_a_flat_start_and_refuses_what_is_no_reading(shapes):
     assert not stream.push(np.eye(40)[0])
     with pytest.raises(SpiliftError, match="finite"):
         stream.push([1, np.nan])
+    assert stream.push(np.zeros(2048))
+    assert stream.prediction.verdict == "empty"
     with pytest.raises(SpiliftError, match="flat"):
-        stream.push(np.zeros(2048))
+        shapes.stream().push(np.zeros(2048))

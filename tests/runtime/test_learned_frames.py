@@ -44,7 +44,6 @@ def test_a_dropout_leaves_a_mask_and_a_count(segment, patterns):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda own: Acquisition.named("radial", 128, 512).measure(digit()), "[Pp]atterns"),
         (lambda own: spilift.load("cells").acquisition.measure(digit()), "[Pp]atterns"),
         (lambda own: np.roll(own, -1), "slipped"),
         (lambda own: np.random.default_rng(0).normal(size=512), "only noise"),
@@ -59,7 +58,13 @@ def test_a_model_of_format_2_still_knows_its_own_frames_by_their_signature(tmp_p
     model = spilift.load(STORED / "0.3.0" / "run")
     own = model.acquisition.measure(disc(100)[0])
     np.save(tmp_path / "own.npy", own)
-    np.save(tmp_path / "other.npy", own * np.r_[1, np.random.default_rng(0).choice([-1, 1], 63)])
+    np.save(tmp_path / "other.npy", own * np.r_[1, np.random.default_rng(1).choice([-1, 1], 63)])
     assert spilift.segment_file(model, tmp_path / "own.npy")[0].used == 64
     with pytest.raises(SpiliftError, match="not those of this model's learned patterns"):
         spilift.segment_file(model, tmp_path / "other.npy")
+
+
+def test_a_bare_capture_of_hadamard_rows_is_told_from_the_models_own(segment):
+    result = segment(Acquisition.named("radial", 128, 512).measure(digit()))
+    assert "--patterns radial" in result.notes[-1]
+    assert iou(result.mask, digit() > 0.02) > 0.8

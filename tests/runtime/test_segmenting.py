@@ -112,12 +112,16 @@ def test_a_saturated_or_absent_dc_reading_costs_nothing(radial_digits, direct, s
     assert (iou(result.mask, direct), result.used) == (1, 511)
 
 
-def test_a_capture_that_carries_other_patterns_is_refused(radial_digits, shapes, tmp_path):
+def test_a_capture_that_carries_other_patterns_needs_a_model_that_reads_any(
+    radial_digits, shapes, tmp_path
+):
     natural = Acquisition.named("natural", 128, 512)
     spilift.save_capture(tmp_path / "c.csv", natural.measure(digit()), natural)
-    for model in (radial_digits, shapes):
-        with pytest.raises(SpiliftError, match="512 natural patterns"):
-            spilift.segment_file(model, tmp_path / "c.csv")
+    with pytest.raises(SpiliftError, match="512 natural patterns"):
+        spilift.segment_file(radial_digits, tmp_path / "c.csv")
+    # These patterns cannot see height, so the mask is poor, and must not promise otherwise.
+    (result,) = spilift.segment_file(shapes, tmp_path / "c.csv")
+    assert result.expected_iou < max(0.5, iou(result.mask, digit() > 0.5) + 0.3)
     with pytest.raises(SpiliftError, match="Drop --patterns"):
         spilift.segment_file(radial_digits, tmp_path / "c.csv", Profile(patterns="radial"))
 

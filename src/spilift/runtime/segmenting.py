@@ -158,6 +158,11 @@ class Segmenter:
             used = int(present.sum())
             is_all = used == capture.present.sum()
             if is_all or (wanted.measurements == self._most and present.mean() > _NEARLY_ALL):
+                if used < wanted.measurements:
+                    notes = [
+                        *notes,
+                        f"It holds {used} of the model's {wanted.measurements} patterns.",
+                    ]
                 count = max(model.fewest_measurements, len(present) - int(present[::-1].argmax()))
                 return Checked(model, values[:count], present[:count], used, notes)
         shown = held.first(min(self._most or held.measurements, held.measurements))
