@@ -1,69 +1,14 @@
-"""How well captures are recognised, and what large ones cost.
-
-python benchmarks/captures.py orders | bar-target | large
-"""
+"""What large captures cost: python benchmarks/captures.py"""
 
 import multiprocessing
-import os
-import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from common import print_machine, python
-from skimage.filters import threshold_otsu
 
 import spilift
-from spilift import Acquisition, Profile
-from spilift.captures.detect.candidates import THOROUGH, rank
-from spilift.captures.measurements import to_measurements
-from spilift.captures.ranking import check_order
-from spilift.datasets import load_dataset
 from spilift.datasets.shapes import generate_scene
-from spilift.optics import FIXED_ORDERS
-
-
-def orders() -> None:
-    """60 test scenes of each dataset, in each built-in order, at 20 dB."""
-    for data in ("mnist", "wbc", "carvana", "shapes"):
-        test = load_dataset(data).test
-        scenes = test.scenes(test.sample(60))
-        for measurements in (256, 1024):
-            tally: Counter[str] = Counter()
-            candidates = [Acquisition.named(order, 128, measurements) for order in FIXED_ORDERS]
-            for shown in candidates:
-                for readings in spilift.simulate(shown, scenes, snr=20):
-                    capture = to_measurements(readings, "differences", Profile())
-                    sound = not any(problem.fatal for problem in capture.problems)
-                    sound &= capture.present.all() and check_order(capture, shown) is None
-                    tally["ranked first"] += (
-                        rank([capture], list(FIXED_ORDERS), most=THOROUGH)[0].acquisition.order
-                        == shown.order
-                    )
-                    tally["sound, refused"] += not sound
-                    others = set(candidates) - {shown}
-                    passed = [check_order(capture, other) is None for other in others]
-                    tally["wrong, passed"] += np.mean(passed)
-            tried = len(candidates) * len(scenes)
-            shares = (f"{name} {count / tried:.1%}" for name, count in tally.items())
-            print(f"{data}, {measurements}: {'; '.join(shares)}", flush=True)
-
-
-def bar_target() -> None:
-    """Against Otsu's threshold of the uncorrected full reconstruction."""
-    path = Path(os.environ["SPILIFT_DATA"], "captures", "usaf1_271125.txt")
-    readings, zigzag = spilift.read_capture(path).readings, Acquisition.named("zigzag", 64)
-
-    def thresholded(count: int) -> np.ndarray:
-        image = zigzag.first(count).adjoint((readings[::2] - readings[1::2])[:count])
-        return (image > threshold_otsu(image)).repeat(2, 0).repeat(2, 1)
-
-    reference, profile = thresholded(4096), Profile(patterns="zigzag", size=64)
-    for count in (128, 512, 1024, 2048):
-        ours = spilift.segment_file(spilift.load("shapes"), path, profile, count)[0].mask > 0
-        scores = [np.sum(m & reference) / np.sum(m | reference) for m in (ours, thresholded(count))]
-        print(f"{count}: shapes {scores[0]:.3f}; back-projection {scores[1]:.3f}")
 
 
 def large() -> None:
@@ -105,4 +50,5 @@ def large() -> None:
             print(f" for a file of {file:.0f} MB", flush=True)
 
 
-{"orders": orders, "bar-target": bar_target, "large": large}[sys.argv[1]]()
+if __name__ == "__main__":
+    large()

@@ -1,8 +1,8 @@
 """How often the reader misreads or refuses valid files, over a seeded sweep of kinds of file.
 
-python benchmarks/reading.py [--files 5000] [--seed 3] [--patterns] [--list]
+python benchmarks/reading.py [--files 5000] [--seed 4] [--patterns] [--list]
 
-Each file is read bare, and with every option stated. The thresholds were set on seeds 0 to 2.
+Each file is read bare, and with every option stated. The thresholds were set on seeds 0 to 3.
 No model runs, so the model's judgement of whether readings look like a scene plays no part.
 """
 
@@ -18,6 +18,7 @@ import numpy as np
 from spilift import Acquisition, Profile, SpiliftError
 from spilift.captures import open_captures
 from spilift.optics import FIXED_ORDERS
+from spilift.optics.patterns.hadamard import hadamard_rows
 
 SCENES = ("blobs", "tiny", "corner", "symmetric", "grating", "nearly empty", "dark on bright")
 COUNTS = (16, 32, 64, 128, 256, 512, 1024, 2048, 4096)
@@ -205,6 +206,25 @@ def outcome(path: Path, profile: Profile, written: Written) -> tuple[str, str]:
     return "right", ""
 
 
+def has_twin(case: Case, truth: np.ndarray) -> bool:
+    """Whether, but for noise, a scene on a black ground gives the same readings in another layout.
+
+    The pairs of a scan are the single frames of a scene that is black in one half, and the reverse.
+    """
+    if case.order not in ("natural", "sequency", "row-by-row"):
+        return False
+    slack = 1e-4 * truth[0]
+    if case.layout in ("interleaved", "blocks"):
+        return bool((hadamard(len(truth)) @ truth).min() < slack)
+    twins = truth[::2] + truth[1::2], np.add(*np.split(truth, 2)), truth[::4] - truth[3::4]
+    return any(np.abs(twin).max() < slack for twin in twins)
+
+
+@cache
+def hadamard(length: int) -> np.ndarray:
+    return hadamard_rows(np.arange(length), length)
+
+
 def patterns_outcome(path: Path, case: Case, written: Written) -> str:
     """What becomes of the order and size, with all else stated and a zigzag model."""
     capture = open_captures(path, replace(written.stated, patterns=None, size=None), MODEL).at(0)
@@ -231,6 +251,8 @@ def sweep(files: int, seed: int, with_patterns: bool = False, show: bool = False
             for way, profile in (("bare", Profile()), ("all stated", written.stated)):
                 result, why = outcome(path, profile, written)
                 tally[way, group, result] += 1
+                if way == "bare" and len(written.truths) == 1 and has_twin(case, written.truths[0]):
+                    tally[way, "of the single captures have a twin", result] += 1
                 if show and result != "right":
                     print(number, way, result, *vars(case).values(), "|", why[:150])
             if with_patterns and result == "right":
@@ -245,7 +267,7 @@ def sweep(files: int, seed: int, with_patterns: bool = False, show: bool = False
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=5000)
-    parser.add_argument("--seed", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=4)
     parser.add_argument("--patterns", action="store_true", help="Also guess each order and size.")
     parser.add_argument("--list", action="store_true", help="List each file that is not right.")
     given = parser.parse_args()

@@ -401,6 +401,6 @@ def test_a_truncated_file_gets_a_named_error(tmp_path, name, share):
 def test_a_capture_outlives_its_file_being_written_again(tmp_path):
     path, first = tmp_path / "c.npy", np.random.default_rng(0).normal(size=64)
     np.save(path, first)
-    capture = read_capture(path)
+    capture = read_capture(path, Profile(layout="differences"))
     np.save(path, -first)
     np.testing.assert_array_equal(capture.readings, first)

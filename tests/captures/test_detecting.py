@@ -12,6 +12,7 @@ from support import error_of, frame_levels, oversample, scene
 
 from spilift import Acquisition, Profile, SpiliftError, inspect_capture, read_capture, simulate
 from spilift.captures import open_captures, save_capture
+from spilift.captures.detect.scans import cells, is_scan
 from spilift.captures.formats.text import RECORD_PREFIX
 from spilift.captures.writing import Recording, capture_record
 
@@ -38,7 +39,7 @@ def test_the_sweep_misreads_nothing_stated_and_little_that_is_bare():
     assert (
         sum(n for (way, _, how), n in tally.items() if (way, how) == ("all stated", "right")) == 200
     )
-    assert tally["bare", "single captures", "wrong"] <= 3
+    assert tally["bare", "single captures", "wrong"] <= 1
     assert tally["bare", "single captures", "refused"] <= 12
 
 
@@ -109,6 +110,39 @@ def test_a_scan_that_mirrors_itself_is_asked_about(saved):
     readings = Acquisition.named("sequency", 128, 512).measure(image)
     with pytest.raises(SpiliftError, match="--layout interleaved or --layout differences"):
         read_capture(saved(readings))
+
+
+@pytest.mark.parametrize("order", ["natural", "sequency", "row-by-row"])
+def test_the_cells_of_a_scan_hold_the_scene(order):
+    image = scene(2, 32)
+    light = cells(Acquisition.named(order, 32).measure(image))
+    np.testing.assert_allclose(
+        np.sort(light) / light.sum(), np.sort(image, None) / image.sum(), 1e-3
+    )
+    assert not is_scan(Acquisition.named("zigzag", 32).measure(image), noise=0)
+
+
+def test_a_ground_tells_a_scan_that_mirrors_itself_from_its_twin_in_pairs(saved):
+    image, shown = np.full((128, 128), 0.02), Acquisition.named("row-by-row", 128, 1024)
+    image[40:60, 90:110] = 1
+    for layout in ("positive", "differences", "interleaved"):
+        readings = shown.measure(image)
+        if layout != "differences":
+            readings = frame_levels(shown, image, layout, noise=1e-3)
+        assert read_capture(saved(readings)).layout == layout
+
+
+def test_three_short_captures_of_tiny_objects_are_three(saved):
+    images = np.zeros((3, 64, 64))
+    for image, (y, x) in zip(images, [(9, 40), (50, 21), (30, 53)], strict=True):
+        image[y : y + 4, x : x + 4] = 1
+    truths = Acquisition.named("zigzag", 64, 64).measure(images)
+    captures = open_captures(saved(truths.ravel()))
+    np.testing.assert_allclose([capture.values for capture in captures], truths)
+
+
+def test_a_trace_from_a_slow_detector_that_starts_in_the_dark_is_cut(saved):
+    assert error_of(read_capture(saved(FILES["a trace"]())).values, MANY[1]) < 0.05
 
 
 def test_a_scan_that_repeats_its_readings_is_no_trace_once_it_is_stated(saved):

@@ -34,7 +34,13 @@ def kinds(capture):
 @pytest.mark.parametrize("image", [digit(), scene(2), 0.6 + 0.3 * scene(4)], ids=["a", "b", "c"])
 def test_clean_layouts_are_recognised_and_exact(saved, layout, order, image):
     acquisition = Acquisition.named(order, 128, 256)
-    capture = read_capture(saved(frame_levels(acquisition, image, layout)))
+    path = saved(frame_levels(acquisition, image, layout))
+    if (layout, order, image.min()) == ("blocks", "natural", 0):
+        # These are also the single frames of a scene whose lower half is black.
+        with pytest.raises(SpiliftError, match="--layout blocks or --layout positive"):
+            read_capture(path)
+        return
+    capture = read_capture(path)
     assert (capture.layout, kinds(capture)) == (layout, [])
     assert error_of(capture.values, acquisition.measure(image)) < 1e-4
 

@@ -301,6 +301,13 @@ def test_a_spoilt_first_row_is_no_header(contents, template, first):
         contents(f"volts\n{first}\n" + rows(template))
 
 
+def test_a_word_before_the_first_reading_is_asked_about(contents):
+    with pytest.raises(SpiliftError, match="Line 2 may be the first reading"):
+        contents("volts\nabout 113.157\n" + rows("{v}"))
+    for title in ("# about 113.157", "Bench 2", "gain: 113.157"):
+        assert len(contents(f"{title}\n" + rows("{v}")).arrays["readings"]) == len(VALUES)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -88,15 +88,16 @@ def to_measurements(
 
 def _is_flat(readings: np.ndarray) -> bool:
     """An even, empty field is not flat: its all-on frame stands out."""
-    return bool(np.ptp(readings) <= 1e-9 * np.abs(readings).max())
+    low, high = readings.min(), readings.max()
+    return bool(high - low <= 1e-9 * max(high, -low))
 
 
 def _unswapped(capture: Capture, patterns: Acquisition | None) -> Capture:
     """The all-on pattern gathers all the light, so no difference can be larger, nor it negative."""
     values = capture.values
-    ac = values[1:] * capture.present[1:]
-    if not len(ac) or not starts_with_dc(patterns):
+    if len(values) < 2 or values[0] >= 0 or not starts_with_dc(patterns):
         return capture
+    ac = values[1:] * capture.present[1:]
     if -values[0] <= max(0.9 * np.abs(ac).max(), 4 * ac.std()):
         return capture
     message = "The pairs are swapped, or the amplifier inverts. The sign was corrected."

@@ -15,7 +15,8 @@ def quantile(values: np.ndarray, share: float) -> float:
     """As NumPy's, whose overhead is ten times the work on a capture's few dozen values."""
     if not len(values):
         return np.nan
-    ordered, place = np.sort(values), share * (len(values) - 1)
+    ordered, place = values.copy(), share * (len(values) - 1)
+    ordered.sort()
     low, high = ordered[math.floor(place)], ordered[math.ceil(place)]
     return low + (place % 1) * (high - low)
 
@@ -51,13 +52,16 @@ def trend(values: np.ndarray, block: int = 64) -> np.ndarray:
         return np.full(len(values), median(values))
     ordered = np.sort(values[: count * length].reshape(count, length), axis=1)
     medians = (ordered[:, (length - 1) // 2] + ordered[:, length // 2]) / 2
-    # The first and last slopes carry on to the ends.
-    before, after = 2 * medians[0] - medians[1], 2 * medians[-1] - medians[-2]
-    extended = np.concatenate(
-        [[2 * before - medians[0], before], medians, [after, 2 * after - medians[-1]]]
-    )
-    centres = (np.arange(-2, count + 2) + 0.5) * length - 0.5
-    return np.interp(np.arange(len(values)), centres, extended)
+    before, weights = _between_centres(len(values), count, length)
+    return medians[before] + weights * (medians[1:] - medians[:-1])[before]
+
+
+@lru_cache(maxsize=16)
+def _between_centres(total: int, count: int, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's line, and its place on it. The first and last lines carry on to the ends."""
+    places = (np.arange(total) + 0.5) / length - 0.5
+    before = np.floor(places).astype(np.intp).clip(0, count - 2)
+    return before, places - before
 
 
 def fit_curve(design: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -76,6 +80,8 @@ def filled(readings: np.ndarray) -> np.ndarray:
     """Float readings with the median in place of any that cannot be used."""
     readings = np.asarray(readings, np.float64)
     usable = np.abs(readings) < LARGEST_READING
-    values = np.where(usable, readings, median(readings[usable]) if usable.any() else 0)
+    values = readings.copy()
+    if not usable.all():
+        values[~usable] = median(readings[usable]) if usable.any() else 0
     values[np.abs(values) < 1 / LARGEST_READING] = 0
     return values

@@ -18,6 +18,20 @@ _LIT = 0.12
 _USUAL_FRAME = 0.25
 _ALL_ON = 0.75
 """Shares of the span from the darkest frame to the brightest."""
+_BELOW_DARK, _FEWEST_LIT = -0.1, 4
+_LAST_FRAME, _LATE_START = 0.3, 0.2
+"""Shares of a frame that the recording may lack at its end, and at its start."""
+_ROUNDING = 1e-3
+SYNCH_LEVELS = (0.002, 0.998)
+"""The quantiles that are taken as a synch's two levels."""
+_LOW, _HIGH = 0.4, 0.6
+"""Shares of the way between them, which a new level must pass."""
+_FEWEST_EDGES = 3
+_EDGE_JITTER, _EARLY, _LATE = 0.2, 0.6, 1.1
+_FALSE_EDGE, _PAUSE, _MISSED_EDGE = 0.55, 1.6, 0.4
+"""In periods: gaps between edges. One within the last of two periods lacks an edge."""
+CLOCK_ERROR = 0.02
+_FRAMES_A_BLOCK, _PADDING, _FINE_STEPS = 4, 4, 33
 
 
 def cut_trace(trace: np.ndarray, synch: np.ndarray | None, profile: Profile) -> list[np.ndarray]:
@@ -39,24 +53,24 @@ def cut_trace(trace: np.ndarray, synch: np.ndarray | None, profile: Profile) -> 
 
 
 def _starts(trace: np.ndarray, period: float, first: float) -> np.ndarray:
-    return first + period * np.arange(int((len(trace) - first) / period + 2 * _END_MARGIN + 0.1))
+    return first + period * np.arange(int((len(trace) - first) / period + _LAST_FRAME))
 
 
 def _timing(trace: np.ndarray, period: float, settle: float) -> tuple[float, float]:
     """The period and the first frame's start: as given, unless the steps clearly lie elsewhere."""
     locked, phase = lock(trace, period)
     # A first frame counts if the recording began within its settling time.
-    first = phase - locked * np.floor(phase / locked + max(settle, 0.2))
+    first = phase - locked * np.floor(phase / locked + max(settle, _LATE_START))
     fitted = len(trace) / max(1, round(len(trace) / period))
     best, least = (period, 0.0), np.inf
     for timing in ((period, 0.0), (fitted, 0.0), (locked, first)):
-        unrest = _unrest(trace, *timing)
-        if unrest < least * (1 - _CALMER / np.sqrt(len(trace) / period)):
-            best, least = timing, unrest
+        change = unrest(trace, *timing)
+        if change < least * (1 - _CALMER / np.sqrt(len(trace) / period)):
+            best, least = timing, change
     return best
 
 
-def _unrest(trace: np.ndarray, period: float, first: float) -> float:
+def unrest(trace: np.ndarray, period: float, first: float) -> float:
     """The mean square of the change within frames, once they have settled."""
     begin, end = _windows(_starts(trace, period, first), period, DEFAULT_SETTLE, len(trace))
     begin = np.minimum(begin, end - 2).clip(min=0)
@@ -66,7 +80,7 @@ def _unrest(trace: np.ndarray, period: float, first: float) -> float:
 def _windows(
     starts: np.ndarray, period: float, settle: float, length: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    begin = np.floor(starts + min(settle * period + 0.5, period - 1) + 1e-3).astype(np.intp)
+    begin = np.floor(starts + min(settle * period + 0.5, period - 1) + _ROUNDING).astype(np.intp)
     end = np.floor(starts + (1 - _END_MARGIN) * period + 0.5).astype(np.intp)
     begin = np.maximum(begin[begin < length], 0)
     return begin, np.clip(end[: len(begin)], begin + 1, length)
@@ -98,7 +112,8 @@ def _crossings(synch: np.ndarray, low: float, high: float) -> tuple[np.ndarray, 
     for start in range(0, len(synch), _CHUNK):
         part = synch[start : start + _CHUNK]
         # Between the thresholds, or at a blank sample, the state holds: ringing makes no edges.
-        side = (part > low + 0.6 * (high - low)).view(np.int8) - (part < low + 0.4 * (high - low))
+        is_high, is_low = part > low + _HIGH * (high - low), part < low + _LOW * (high - low)
+        side = is_high.view(np.int8) - is_low
         decided = np.flatnonzero(side)
         changes = decided[np.diff(side[decided], prepend=state) != 0]
         found.append((start + changes, side[changes]))
@@ -119,7 +134,8 @@ def cut_at_rising_edges(
             "and that the recording outlasts the frames."
         )
     gaps, period = np.diff(edges), (edges[-1] - edges[0]) / (frames - 1)
-    if np.abs(gaps - period).max() > 1 + 0.2 * period or edges[-1] + 0.9 * period > len(trace):
+    is_cut_short = edges[-1] + (1 - _END_MARGIN) * period > len(trace)
+    if np.abs(gaps - period).max() > 1 + _EDGE_JITTER * period or is_cut_short:
         raise SpiliftError("The synch's edges are uneven, or the last frame is cut short.")
     return _levels(trace, edges, period, settle)
 
@@ -128,9 +144,9 @@ def synch_edges(synch: np.ndarray) -> dict[str, np.ndarray]:
     """The samples of the "rising" edges, the "falling" ones, and "both"."""
     thinned = synch[:: len(synch) // _CHUNK * 2 + 1].astype(np.float64)
     thinned = thinned[np.isfinite(thinned)]
-    levels = np.quantile(thinned, (0.002, 0.998)) if len(thinned) else (0, 0)
+    levels = np.quantile(thinned, SYNCH_LEVELS) if len(thinned) else (0, 0)
     positions, sides = _crossings(synch, *levels)
-    if min(np.count_nonzero(sides > 0), np.count_nonzero(sides < 0)) < 3:
+    if min(np.count_nonzero(sides > 0), np.count_nonzero(sides < 0)) < _FEWEST_EDGES:
         raise SpiliftError("The synch channel has almost no edges. Check --synch and the wiring.")
     return {"rising": positions[sides > 0], "falling": positions[sides < 0], "both": positions}
 
@@ -138,7 +154,7 @@ def synch_edges(synch: np.ndarray) -> dict[str, np.ndarray]:
 def _frame_starts(edges: np.ndarray, length: int) -> np.ndarray:
     """The level at the first sample is an edge only if a whole frame follows it."""
     usual = np.median(np.diff(edges))
-    if edges[0] == 0 and not 0.6 * usual < edges[1] < 1.1 * usual + 1:
+    if edges[0] == 0 and not _EARLY * usual < edges[1] < _LATE * usual + 1:
         edges = edges[1:]
     return edges[edges + 0.5 * usual < length]
 
@@ -147,11 +163,13 @@ def _runs(edges: np.ndarray) -> list[tuple[np.ndarray, float]]:
     """Long pauses part repeated captures. Any other uneven gap would shift all later frames."""
     gaps = np.diff(edges)
     period = float(np.median(gaps))
-    runs = np.split(edges, np.flatnonzero(gaps > 1.6 * period) + 1)
+    runs = np.split(edges, np.flatnonzero(gaps > _PAUSE * period) + 1)
     repeated = len({len(run) for run in runs[:-1]}) <= 1 and not np.any(
-        abs(gaps / period - 2) < 0.4
+        abs(gaps / period - 2) < _MISSED_EDGE
     )
-    uneven = np.flatnonzero((gaps < 0.55 * period) | ((gaps > 1.6 * period) & (not repeated)))
+    uneven = np.flatnonzero(
+        (gaps < _FALSE_EDGE * period) | ((gaps > _PAUSE * period) & (not repeated))
+    )
     if len(uneven):
         raise SpiliftError(
             f"Synch edges come every {period:g} samples, but {gaps[uneven[0]]} apart after sample "
@@ -174,7 +192,7 @@ def averaged(trace: np.ndarray, factor: int) -> np.ndarray:
 
 def lock(trace: np.ndarray, period: float) -> tuple[float, float]:
     """The period refined over the whole trace, since clocks differ, and the first frame's start."""
-    block = int(np.ceil(4 * period))
+    block = int(np.ceil(_FRAMES_A_BLOCK * period))
     wave = np.exp(-2j * np.pi * np.arange(block) / period)
     parts = []
     for _, part in chunks(trace, block * max(1, _CHUNK // block)):
@@ -185,9 +203,9 @@ def lock(trace: np.ndarray, period: float) -> tuple[float, float]:
     lines = np.concatenate(parts)
     offsets = block * np.arange(len(lines))
     lines *= np.exp(-2j * np.pi * offsets / period)
-    coarse = np.fft.fftfreq(4 * len(lines), block)
-    strength = np.abs(np.fft.fft(lines, len(coarse))) * (np.abs(coarse) * period <= 0.02)
-    nearby = coarse[strength.argmax()] + np.linspace(-1, 1, 33) * coarse[1]
+    coarse = np.fft.fftfreq(_PADDING * len(lines), block)
+    strength = np.abs(np.fft.fft(lines, len(coarse))) * (np.abs(coarse) * period <= CLOCK_ERROR)
+    nearby = coarse[strength.argmax()] + np.linspace(-1, 1, _FINE_STEPS) * coarse[1]
     sums = np.array([lines @ np.exp(-2j * np.pi * shift * offsets) for shift in nearby])
     best = np.abs(sums).argmax()
     period = 1 / (1 / period + nearby[best])
@@ -203,7 +221,7 @@ def _without_idle(levels: np.ndarray) -> np.ndarray:
     floor, peak = np.nanmin(light), np.nanmax(light)
     is_lit = light > floor + _LIT * (peak - floor)
     lit = np.flatnonzero(is_lit)
-    if len(lit) < 4 or floor < -0.1 * peak:
+    if len(lit) < _FEWEST_LIT or floor < _BELOW_DARK * peak:
         return levels
     if np.median(light[lit[0] : lit[-1] + 1]) < floor + _USUAL_FRAME * (peak - floor):
         return levels  # The darkest frames are not dark, but the end of a fade.

@@ -24,7 +24,9 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "settle": (float, "The share of each frame to leave out; 0.4 by default."),
     "frames": (int, "Readings a capture, where captures follow one another."),
     "layout": (
-        Literal["differences", "interleaved", "blocks", "positive", "three-step", "four-step", "grid"],
+        Literal[
+            "differences", "interleaved", "blocks", "positive", "three-step", "four-step", "grid"
+        ],
         "How the readings are laid out.",
     ),
     "levels": (int, "The depth of a Haar pyramid."),

@@ -26,8 +26,8 @@ def describe(positions: np.ndarray, things: str = "readings") -> str:
 def fall(light: np.ndarray) -> float:
     """From the start of the run to its end, each taken as a short median."""
     ends = max(1, len(light) // 100)
-    first = median(light[:ends])
-    return float(1 - median(light[-ends:]) / first) if first > 0 else 0.0
+    first, last = (median(light[:ends]), median(light[-ends:])) if ends > 1 else light[[0, -1]]
+    return float(1 - last / first) if first > 0 else 0.0
 
 
 def starts_with_dc(patterns: Acquisition | None) -> bool:
@@ -42,4 +42,4 @@ def is_small(values: np.ndarray) -> bool:
 
 def polarity_of(levels: np.ndarray) -> int:
     """-1 where an inverting amplifier makes light negative."""
-    return -1 if levels.mean() < 0 else 1
+    return -1 if levels.sum() < 0 else 1

@@ -34,8 +34,8 @@ def find_flicker(ripple: np.ndarray) -> list[Line]:
         return []
     # A sinusoid stays within 1.1 times this quantile, so only wild pairs are cut.
     limit = 2 * quantile(np.abs(ripple), 0.8)
-    rest = ripple.clip(-limit, limit)
-    rest = rest - rest.mean()
+    rest = np.minimum(np.maximum(ripple, -limit), limit)
+    rest -= rest.sum() / len(rest)
     before, lines = rest @ rest, list[Line]()
     while len(lines) < _MOST_LINES and (line := _strongest_line(rest)) is not None:
         lines.append(line)
@@ -71,11 +71,13 @@ def _strongest_line(rest: np.ndarray) -> Line | None:
     count = len(rest)
     power = np.abs(np.fft.rfft(rest, _PADDING * count)) ** 2
     peak = int(power.argmax())
+    if peak < _FEWEST_CYCLES * _PADDING or not power[peak] > _LINE_POWER * median(power):
+        return None
     # The median of a noise spectrum is ln 2 of its mean. A lamp's wander lifts the low end, so the
     # peak must also stand above the frequencies around it.
     around = power[max(0, peak // 2 - 8 * _PADDING) : 2 * peak + 8 * _PADDING]
     floor = max(median(power), median(around)) / np.log(2)
-    if peak < _FEWEST_CYCLES * _PADDING or not power[peak] > _LINE_POWER * floor:
+    if not power[peak] > _LINE_POWER * floor:
         return None
     frequency, step = peak / (_PADDING * count), 1 / (_PADDING * count)
     for _ in range(3):

@@ -19,6 +19,7 @@ _BLOCK = 32
 _BLOCK_ROUNDS = 4
 _BLOCK_SAMPLE = 256
 _DIMMEST_BLOCK = 0.6
+_FEWEST_TRUSTED = 0.25
 _LIT = 0.25
 """Of the brighter sums. Below it a pair lies in a dropout."""
 
@@ -27,7 +28,9 @@ def usual_sums(sums: np.ndarray, suspect: np.ndarray) -> np.ndarray:
     """The pair sums that the lamp alone would give, bridging dropouts however long."""
     is_lit = sums > _LIT * quantile(sums, 0.75)
     trusted = is_lit & ~suspect
-    lit = np.flatnonzero(trusted if trusted.mean() > 0.25 else is_lit)
+    (lit,) = (
+        trusted if np.count_nonzero(trusted) > _FEWEST_TRUSTED * len(sums) else is_lit
+    ).nonzero()
     return np.interp(np.arange(len(sums)), lit, slow_part(sums[lit]))
 
 
@@ -55,14 +58,13 @@ def light_on_frames(sums: np.ndarray, layout: str, noise: float) -> np.ndarray:
     """(2, M): half a pair's light, at the time of each of its two frames."""
     count = len(sums)
     doubt = noise * (1 + _FEW_SUMS / count)
-    terms = sums @ _orthonormal(count)
+    terms = sums @ polynomials(count)
     degree = max(np.flatnonzero(np.abs(terms) > _TERM_SIGMAS * doubt), default=0)
-    first, second, solver = _curves(count, layout, degree)
-    coefficients = solver @ sums
-    light = np.stack([first @ coefficients, second @ coefficients])
+    design, solver = _curves(count, layout, degree)
+    light = design @ (solver @ sums)
     # The halves of blocks lie half a run apart, so their sums cannot place a quick change.
     if layout == "interleaved" and count > 4 * _WANDER_REACH:
-        wander = running_median(sums - light.sum(axis=0), _WANDER_REACH)
+        wander = running_median(sums - light[0] - light[1], _WANDER_REACH)
         if max(spread(wander), np.abs(wander).max() / 4) > _WANDER * noise:
             light = light + wander / 2
     return light
@@ -78,13 +80,13 @@ def light_under_uneven_sums(sums: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=8)
-def _orthonormal(count: int) -> np.ndarray:
+def polynomials(count: int) -> np.ndarray:
     return np.linalg.qr(legvander(np.linspace(-1, 1, count), min(_HIGHEST_DEGREE, count - 1)))[0]
 
 
 @lru_cache(maxsize=16)
-def _curves(count: int, layout: str, degree: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _curves(count: int, layout: str, degree: int) -> tuple[np.ndarray, np.ndarray]:
     """Polynomials at the times of the positive and negative frames, and their fit to sums."""
     design = legvander(np.linspace(-1, 1, 2 * count), degree)
     first, second = np.split(design, 2) if layout == "blocks" else (design[::2], design[1::2])
-    return first, second, np.linalg.pinv(first + second)
+    return np.stack([first, second]), np.linalg.pinv(first + second)

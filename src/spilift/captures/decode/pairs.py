@@ -54,10 +54,11 @@ _DIMMEST = 0.02
 
 def is_ac_coupled(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether the sums lie about zero, at once or after the coupling's droop."""
-    sums, differences = first + second, np.abs(first - second)
+    if not np.minimum(first, second).min() < 0 < np.maximum(first, second).max():
+        return False
+    sums = first + second
     level = min(abs(sums.mean()), abs(median(sums[len(sums) // 2 :])))
-    crosses_zero = np.minimum(first, second).min() < 0 < np.maximum(first, second).max()
-    return bool(crosses_zero and level < _AC_LEVEL * differences[0])
+    return bool(level < _AC_LEVEL * abs(first[0] - second[0]))
 
 
 def from_pairs(
@@ -72,7 +73,7 @@ def from_pairs(
     present = aligned & finite[frames].all(axis=0)
     halves = readings[frames]
     plain = Capture(halves[0] - halves[1], present, layout, readings, problems=problems)
-    if len(present) < _FEWEST_PAIRS or not np.ptp(readings):
+    if len(present) < _FEWEST_PAIRS or readings.min() == readings.max():
         return plain
     if profile.dark is None and is_ac_coupled(*halves):
         return _from_ac_coupled(plain, halves.sum(axis=0))
@@ -131,7 +132,8 @@ def _dark_level(halves: np.ndarray) -> float:
 
 def _noise(sums: np.ndarray, present: np.ndarray) -> float:
     """Of one sum, and so of one difference."""
-    sums = sums[present] if present.sum() > 2 else sums
+    if np.count_nonzero(present) > 2:
+        sums = sums[present]
     if len(sums) >= _SHORT_RUN:
         return jitter(sums)
     # A median of a few steps is often half the truth, and would make faults of ordinary pairs.
@@ -164,6 +166,8 @@ def _are_uneven(sums: np.ndarray, plain: Capture) -> bool:
     """Whether many sums stand above their neighbours. Faults lower sums, or lift only a few."""
     count = len(sums)
     if count < 4 * _FEWEST_UNEVEN or not plain.present.all():
+        return False
+    if sums.max() < (1 + _UNEVEN_RISE) * sums.min():
         return False
     # The differences hold the same noise as the sums, and none of their unevenness.
     noise = min(_noise(sums, plain.present), spread(plain.values))
@@ -226,20 +230,22 @@ def _from_steady(
     broken = plain.present & (off > np.maximum(_FAULT_DEPTH * usual, _FAULT_SIGMAS * doubt))
     if dc_first and sums[0] > usual[0]:
         broken[0] = False  # An all-on frame scatters less light than any pattern does.
-    for kind, faulty in (("dropout", broken & (sums < usual)), ("spike", broken & (sums > usual))):
-        if faulty.any():
-            where = describe(np.sort(frames[:, faulty].ravel()))
-            problems.append(Problem(kind, f"A {kind} at {where}. Those pairs were left out."))
+    if broken.any():
+        problems += _faults(frames, broken & (sums < usual), broken & (sums > usual))
     present = plain.present & ~broken
 
     # A pair that is only somewhat off keeps its difference, but says nothing about the lamp.
-    lone = off > _FAULT_SIGMAS * max(doubt, spread(sums - usual))
+    lone = off > _FAULT_SIGMAS * doubt
+    if lone.any():
+        lone &= off > _FAULT_SIGMAS * spread(sums - usual)
     light = light_on_frames(np.where(present & ~lone, sums, usual), plain.layout, doubt)
     light = np.maximum(light, _DIMMEST * median(usual))
     if profile.corrects_drift:
         halves = halves * (light[0, 0] / light)
-    gain = light[0, 0] / light.mean(axis=0) if profile.corrects_drift else 1.0
-    values = without_flicker((halves[0] - halves[1]) / gain, lines, plain.layout) * gain
+    values = halves[0] - halves[1]
+    if lines:
+        gain = light[0, 0] / light.mean(axis=0) if profile.corrects_drift else 1.0
+        values = without_flicker(values / gain, lines, plain.layout) * gain
     return replace(
         plain,
         values=values,
@@ -250,11 +256,20 @@ def _from_steady(
     )
 
 
+def _faults(frames: np.ndarray, dropped: np.ndarray, spiked: np.ndarray) -> list[Problem]:
+    problems = []
+    for kind, faulty in (("dropout", dropped), ("spike", spiked)):
+        if faulty.any():
+            where = describe(np.sort(frames[:, faulty].ravel()))
+            problems.append(Problem(kind, f"A {kind} at {where}. Those pairs were left out."))
+    return problems
+
+
 def _clipped(halves: np.ndarray, usual: np.ndarray, noise: float, dc_first: bool) -> np.ndarray:
     """(2, M) booleans: the halves at the ceiling whose pairs lack light."""
     sums, at_ceiling = halves.sum(axis=0), halves == halves.max()
     clipped = at_ceiling & (sums < usual - _CLIPPED_SIGMAS * noise)
-    if at_ceiling.sum() >= 2:
+    if np.count_nonzero(at_ceiling) >= 2 or not clipped.any():
         return clipped
     # The all-on frame is often the only one to saturate, and then it shares its level with none.
     lack = usual[0] - sums[0]

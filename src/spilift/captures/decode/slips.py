@@ -21,6 +21,8 @@ def find_slip(readings: np.ndarray) -> int | None:
     floor = 1e-6 * np.abs(readings).max() + 1e-300
     # From -1 where the pairs are as they should be to +1 where they have slipped.
     votes = (aligned - shifted) / (aligned + shifted + floor)
+    if np.count_nonzero(votes > 0) < _SLIP_SIGMAS * _VOTE_SPREAD * _FEWEST_PAIRS**0.5:
+        return None
     running = np.concatenate([[0], np.cumsum(votes)])
     end = int((running - np.minimum.accumulate(running)).argmax())
     start = int(running[: end + 1].argmin())

@@ -8,6 +8,7 @@ import numpy as np
 
 from spilift.captures.capture import Capture
 from spilift.captures.detect.plausibility import SKIPPED, evidence
+from spilift.captures.detect.scans import SCANS, may_be_scanned
 from spilift.captures.patterns import named_patterns
 from spilift.errors import SpiliftError
 from spilift.optics import FAMILIES, FIXED_ORDERS, Acquisition
@@ -17,8 +18,6 @@ from spilift.optics.sizes import Size, size_text
 QUICK, THOROUGH = 256, 1024
 """How many readings are looked at: first, and where that leaves doubt."""
 FEWEST = 12
-SCANS = ("natural", "sequency", "row-by-row")
-"""Orders that run along one axis first. At another size they are other patterns from the start."""
 WITHOUT_ALL_ON = tuple(name for name, family in FAMILIES.items() if family.encoding == "single")
 WITH_ALL_ON = tuple(name for name in FAMILIES if name not in WITHOUT_ALL_ON)
 
@@ -108,12 +107,12 @@ def rank(
     for name in names:
         sized = at_each_size(name, count, size)
         if name in SCANS:
-            tried += _distinct(sized)
-        elif name in FIXED_ORDERS and len(sized := _distinct(sized)) > 1:
+            tried += distinct(sized)
+        elif name in FIXED_ORDERS and len(sized := distinct(sized)) > 1:
             tried.append(_likeliest_size(values, everywhere, sized))
         else:
             tried += sized[:1]
-    tried = sorted(_distinct(tried), key=lambda one: -_by_sizes(values, usable, one))
+    tried = sorted(distinct(tried), key=lambda one: -_by_sizes(values, usable, one))
     listed = tried[:_SHORTLIST] + [one for one in tried[_SHORTLIST:] if one.order in _DIAGONALS]
     weighed = [weigh(values, usable, one) for one in listed]
     return sorted(_by_sharpness(weighed, values), key=lambda one: -standing(one))
@@ -163,7 +162,7 @@ def standing(candidate: Candidate) -> float:
     return candidate.evidence
 
 
-def _distinct(acquisitions: list[Acquisition]) -> list[Acquisition]:
+def distinct(acquisitions: list[Acquisition]) -> list[Acquisition]:
     first: dict[object, Acquisition] = {}
     for one in acquisitions:
         first.setdefault(identity(one), one)
@@ -182,21 +181,15 @@ def sequencies(acquisition: Acquisition) -> np.ndarray:
     return acquisition.patterns.keys
 
 
-def may_be_scan(
-    values: np.ndarray, known: Acquisition | None, scans: Sequence[str] = SCANS
-) -> bool:
-    """Whether (M,) measurements may be in one of these scan orders.
-
-    It matters because a scan of an object in one half or quarter of the field repeats and mirrors
-    its own readings, just as pairs, oversampling and captures in a row do.
-    """
-    return scan_lead(values, known, scans) > -CLEAR_SCAN
+def may_be_scan(values: np.ndarray, known: Acquisition | None) -> bool:
+    """Whether no other order fits (M,) measurements clearly better than a scan does."""
+    return scan_lead(values, known, SCANS) > -CLEAR_SCAN
 
 
 def scan_lead(values: np.ndarray, known: Acquisition | None, scans: Sequence[str]) -> float:
     """The evidence for the best of these orders, less that for the best other one."""
     if known is not None:
-        is_listed = known.order not in FAMILIES and known.rows is not None
+        is_listed = known.order not in SCANS and may_be_scanned(known)
         return np.inf if known.order in scans or is_listed else -np.inf
     values = values[:QUICK]
     usable = np.arange(SKIPPED, len(values))
@@ -204,7 +197,7 @@ def scan_lead(values: np.ndarray, known: Acquisition | None, scans: Sequence[str
         return 0.0
     best = {
         name: max(
-            evidence(values, usable, one) for one in _distinct(at_each_size(name, len(values)))
+            evidence(values, usable, one) for one in distinct(at_each_size(name, len(values)))
         )
         for name in FIXED_ORDERS
     }

@@ -10,6 +10,7 @@ from spilift.captures.detect.mirroring import SHORTEST, are_halves, halves, mirr
 from spilift.captures.formats import matching_names
 from spilift.captures.profile import Profile
 from spilift.captures.robust import filled
+from spilift.captures.traces import SYNCH_LEVELS
 from spilift.errors import SpiliftError
 
 _LOOKED_AT = 2**18
@@ -24,6 +25,8 @@ _COUNTING = 0.9
 """The share of an index's steps that are 1."""
 
 Channels = Mapping[str, np.ndarray]
+_LISTED = 40
+_SYNCH_SAMPLES = 2**22
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,7 @@ def named(channels: Channels, wanted: str | int, option: str) -> str:
     if key.isdecimal() and 1 <= int(key) <= len(channels):
         return list(channels)[int(key) - 1]
     names = list(channels)
-    listed = ", ".join(names) if len(names) <= 40 else f"{names[0]}, {names[1]} … {names[-1]}"
+    listed = ", ".join(names) if len(names) <= _LISTED else f"{names[0]}, {names[1]} … {names[-1]}"
     raise SpiliftError(f"It has no '{wanted}' for --{option}. It holds: {listed}.")
 
 
@@ -148,11 +151,11 @@ def _is_synch(values: np.ndarray) -> bool:
     """Two levels, and many regular edges between them."""
     if values.ndim != 1:
         return False
-    start = values[: 16 * _LOOKED_AT].astype(np.float32)
+    start = values[:_SYNCH_SAMPLES].astype(np.float32)
     start = start[np.isfinite(start)]
     if len(start) < SHORTEST * _SHORTEST_PERIOD:
         return False
-    low, high = np.quantile(start[:: len(start) // _LOOKED_AT * 2 + 1], (0.002, 0.998))
+    low, high = np.quantile(start[:: len(start) // _LOOKED_AT * 2 + 1], SYNCH_LEVELS)
     margin = _LEVEL_BAND * (high - low)
     settled = np.mean((start < low + margin) | (start > high - margin))
     edges = np.flatnonzero(np.diff((start > (low + high) / 2).view(np.int8)) > 0)

@@ -23,10 +23,10 @@ from spilift.captures.detect.candidates import (
     weigh,
 )
 from spilift.captures.detect.plausibility import evidence
-from spilift.captures.patterns import named_patterns
+from spilift.captures.patterns import USUAL_SIZE, named_patterns
 from spilift.errors import SpiliftError
 from spilift.optics import FAMILIES, FIXED_ORDERS, Acquisition
-from spilift.optics.sizes import Size
+from spilift.optics.sizes import Size, as_size
 
 # In nats of evidence. benchmarks/reading.py measures the mistakes and questions that they give.
 PLAINLY_BETTER = 25.0
@@ -99,7 +99,9 @@ def choose_size(captures: Sequence[Capture], name: str, expected: Acquisition | 
     if name in SCANS or not is_whole(usual, count):
         # 1,024 readings of a scan are as often a prefix at a larger size as the whole basis.
         sizes = [expected.size] if expected else []
-        same = [one for size in (*sizes, (128, 128)) for one in at_each_size(name, count, size)]
+        same = [
+            one for size in (*sizes, as_size(USUAL_SIZE)) for one in at_each_size(name, count, size)
+        ]
         if (
             same
             and name not in WITHOUT_ALL_ON
@@ -224,7 +226,7 @@ def _question(candidates: list[Candidate]) -> Problem:
         # Any cyclic sequence, from any start, gives equally smooth readings.
         message = (
             "Its readings look like those of a cyclic S-matrix, of which there are many. Give your "
-            "patterns with --patterns FILE; the name s-matrix is for those that spilift exports."
+            f"patterns with --patterns FILE. If they are spilift's own, add {best.options}."
         )
         return Problem("order", message, fatal=True)
     message = (

@@ -17,6 +17,9 @@ from spilift.captures.robust import jitter, median
 
 _SURE_SCAN = 25.0
 """In nats. A scan of a symmetric object can pass for fringes, and is taken to be a scan."""
+_DC_MISFIT = 0.1
+_STANDS_OUT, _SECOND_PHASE = 4.0, 0.2
+"""The strongest frequency over the median one, and the share of it that the sines reach."""
 
 
 def phase_steps(levels: np.ndarray, is_fourier: bool) -> str | None:
@@ -29,7 +32,7 @@ def phase_steps(levels: np.ndarray, is_fourier: bool) -> str | None:
             continue
         swings = groups - groups.mean(axis=1, keepdims=True)
         dc = swings[0, 0] * np.cos(2 * np.pi * np.arange(steps) / steps)
-        starts_with_dc = np.abs(swings[0] - dc).max() < 0.1 * abs(swings[0, 0])
+        starts_with_dc = np.abs(swings[0] - dc).max() < _DC_MISFIT * abs(swings[0, 0])
         if steps == 4:
             steady = mirrors(groups[:, :2].ravel(), groups[:, 2:].ravel())
             steady &= not mirrors(*halves(levels))
@@ -49,4 +52,6 @@ def _fill_the_phases(swings: np.ndarray) -> bool:
     """Whether some frequencies stand out, and in both phases: a symmetric scan has only one."""
     sizes = np.abs(swings[1:]).max(axis=1)
     imaginary = np.abs(swings[1:, 1] - swings[1:, -1])
-    return bool(sizes.max() > 4 * median(sizes) and imaginary.max() > 0.2 * sizes.max())
+    return bool(
+        sizes.max() > _STANDS_OUT * median(sizes) and imaginary.max() > _SECOND_PHASE * sizes.max()
+    )

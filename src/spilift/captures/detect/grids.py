@@ -20,6 +20,7 @@ _SMALLEST_BLOCK = 4
 """The side of a pyramid's coarsest picture from which it cannot pass for Walsh coefficients."""
 _LEAST_SHADE = -0.05
 """Of the brightest cell: how far noise may take a picture below zero."""
+_OVER_DC, _NOISE_SIGMAS = 1.2, 4.0
 
 
 def looks_like_grid(table: np.ndarray, profile: Profile) -> bool:
@@ -86,7 +87,9 @@ def _holds_a_picture(table: np.ndarray) -> bool:
     coarse, finest = table[: height // 4, : width // 4], table[height // 2 :, width // 2 :]
     is_lit = block.min() >= _LEAST_SHADE * np.abs(table).max() and finest.min() < 0
     # No Walsh or cosine coefficient reaches DC's, unless the object is tiny.
-    return bool(is_lit and coarse.max() > 1.2 * abs(table[0, 0]) + 4 * finest.std())
+    return bool(
+        is_lit and coarse.max() > _OVER_DC * abs(table[0, 0]) + _NOISE_SIGMAS * finest.std()
+    )
 
 
 def _levels(table: np.ndarray) -> int:

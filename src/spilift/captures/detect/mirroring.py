@@ -9,6 +9,7 @@ from spilift.captures.decode.pairs import is_ac_coupled
 from spilift.captures.robust import jitter, median, running_median, spread, trend
 
 # benchmarks/reading.py measures the mistakes and questions that these give.
+PAIRS = ("interleaved", "blocks")
 SHORTEST = 8
 PAIRED = 0.8
 """The share of strong rises that an equal fall in the other half must meet."""
@@ -33,6 +34,17 @@ _SPIKE_EVERY = 128
 _MIRRORS_ALL_ON = 0.7
 _DARK = 0.1
 """Of a pair's sum: the level of an all-off frame."""
+_EARLY_SUMS, _EARLY_FRAMES, _EARLY_SHARE = slice(1, 9), slice(1, 33), 16
+_DROOP_SUMS = slice(1, 6)
+_LOCAL_REACH, _OFFSET_BLOCK = 4, 256
+_RISE_SIGMAS = 3.0
+"""Beyond the largest rise that noise alone gives."""
+_MOST_IF_LONE, _LONE_DARK = 0.5, 0.5
+_CLEAR_SWING = 0.3
+"""Of the frames' middle level: how far an all-on or all-off frame stands from it at least."""
+_DARKEST_SHARE, _LEAST_MEAN, _BELOW_ZERO, _NOISE_BELOW_ZERO = 0.05, 0.1, 0.35, 0.3
+"""Light levels have a mean above a tenth of their scatter, and all but the darkest twentieth lie
+less far below zero than these shares of their mean and of their noise."""
 
 
 def halves(levels: np.ndarray, layout: str = "interleaved") -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +67,7 @@ def levelled(levels: np.ndarray, layout: str) -> tuple[np.ndarray, np.ndarray]:
 
 def droops(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether pairs start with all-on and all-off, and AC coupling then pulls them to zero."""
-    starts_lit = median((first + second)[1:6]) > MISFIT * first[0] > abs(second[0])
+    starts_lit = median((first + second)[_DROOP_SUMS]) > MISFIT * first[0] > abs(second[0])
     return len(first) >= SHORTEST and starts_lit and is_ac_coupled(first, second)
 
 
@@ -79,7 +91,7 @@ def _rises_mirror(strays: np.ndarray, first: np.ndarray, second: np.ndarray) -> 
     differences, count = np.abs(first - second), len(strays)
     if not differences.any():
         return False
-    if abs(second[0]) < _DARK * median(first + second) < first[0] / 4:
+    if abs(second[0]) < _DARK * median(first + second) < MISFIT * first[0]:
         # Before a dark frame, an all-on frame may be saturated, or a quarter too bright.
         strays = np.r_[0, strays[1:]]
     share = float(np.linalg.norm(strays.clip(min=0)) * 2**0.5 / np.linalg.norm(differences))
@@ -94,14 +106,14 @@ def _rises_mirror(strays: np.ndarray, first: np.ndarray, second: np.ndarray) -> 
     is_lone = has_lone_dark_frame(first, second)
     if share > _QUIET_SUMS:
         # In much noise, pairs show only by an all-on pair that towers over even, early sums.
-        early = np.sqrt(np.mean(strays[: max(SHORTEST, count // 16)] ** 2))
+        early = np.sqrt(np.mean(strays[: max(SHORTEST, count // _EARLY_SHARE)] ** 2))
         is_even = early < _EVEN_NOISE * noise and differences[0] > TOWERS * max(noise, early)
         if not is_even and not is_lone:
             return False
     if count > _SHORT_RUN:
-        strays = strays - running_median(strays, reach=4)
+        strays = strays - running_median(strays, _LOCAL_REACH)
     # Under a fade, all differences of blocks share an offset.
-    differences = np.abs(first - second - trend(first - second, block=256))
+    differences = np.abs(first - second - trend(first - second, _OFFSET_BLOCK))
     brighter = np.maximum(first, second)
     at_ceiling = brighter >= brighter.max() - NOISE_SIGMAS * noise
     if np.count_nonzero(at_ceiling) > 1 or at_ceiling[0]:
@@ -109,11 +121,21 @@ def _rises_mirror(strays: np.ndarray, first: np.ndarray, second: np.ndarray) -> 
     rises = strays + differences
     strongest = np.argsort(rises)[-_STRONGEST:]
     # Noise alone stays below this, in any number of pairs.
-    least = max((2 * np.sqrt(np.log(count)) + 3) * noise, SLIGHT * differences.max())
+    least = max((2 * np.sqrt(np.log(count)) + _RISE_SIGMAS) * noise, SLIGHT * differences.max())
     strongest = strongest[rises[strongest] > least]
     allowed = np.maximum(MISFIT * differences[strongest], NOISE_SIGMAS * noise)
-    fits = np.abs(strays[strongest]) < allowed + SLIGHT / 4 * differences.max()
-    return not len(fits) or bool(fits.mean() > (0.5 if is_lone else PAIRED))
+    fits = np.abs(strays[strongest]) < allowed + MISFIT * SLIGHT * differences.max()
+    return not len(fits) or bool(fits.mean() > (_MOST_IF_LONE if is_lone else PAIRED))
+
+
+def rough_measurements(readings: np.ndarray) -> np.ndarray:
+    """In a layout that is not known yet: good enough to tell an order or an object's size by."""
+    for layout in PAIRS:
+        if mirrors(*levelled(readings, layout)):
+            return np.subtract(*levelled(readings, layout))
+    if is_light_level(readings):
+        return readings - median(readings[len(readings) // 2 :])
+    return readings
 
 
 def are_halves(first: np.ndarray, second: np.ndarray) -> bool:
@@ -131,10 +153,10 @@ def are_halves(first: np.ndarray, second: np.ndarray) -> bool:
 def is_light_level(readings: np.ndarray) -> bool:
     """Raw levels share one sign, but for noise; differences scatter about zero."""
     levels = polarity_of(readings) * readings
-    darkest = np.sort(levels)[len(levels) // 20]
+    darkest = np.sort(levels)[int(_DARKEST_SHARE * len(levels))]
     return bool(
-        levels.mean() > 0.1 * levels.std()
-        and darkest > -0.35 * levels.mean() - 0.3 * _noise(levels)
+        levels.mean() > _LEAST_MEAN * levels.std()
+        and darkest > -_BELOW_ZERO * levels.mean() - _NOISE_BELOW_ZERO * _noise(levels)
     )
 
 
@@ -145,21 +167,23 @@ def _noise(levels: np.ndarray) -> float:
 def starts_on_and_off(first: np.ndarray, second: np.ndarray) -> bool:
     """An all-on frame's partner must be the all-off one. Without one, sums must be quiet."""
     sums = first + second
-    middle = median(sums[1:9]) / 2
+    middle = median(sums[_EARLY_SUMS]) / 2
     rise, slack = first[0] - middle, 2 * jitter(sums)
     tallest = max(first.max(), second.max()) - middle
-    if rise > max(_MIRRORS_ALL_ON * tallest - slack, 0.3 * abs(middle)):
+    if rise > max(_MIRRORS_ALL_ON * tallest - slack, _CLEAR_SWING * abs(middle)):
         is_dark = abs(second[0]) < 2 * _DARK * middle
         return bool(is_dark or middle - second[0] > _MIRRORS_ALL_ON * rise - slack)
     # Levels that change slowly, as an S-matrix's do, also have smooth sums.
-    return jitter(sums) < _QUIET_SUMS * jitter(first - second) or -rise > 0.3 * abs(middle)
+    return jitter(sums) < _QUIET_SUMS * jitter(first - second) or -rise > _CLEAR_SWING * abs(middle)
 
 
 def has_lone_dark_frame(first: np.ndarray, second: np.ndarray) -> bool:
     """Pairs that do not mirror, as a photon counter's, still show all-on and then all-off."""
     rest = np.concatenate([first[1:], second[1:]])
     middle = median(rest) - second[0]
-    is_lone = rest.min() - second[0] > max(0.3 * middle, NOISE_SIGMAS * spread(first - second))
-    towers = first[0] - second[0] > BRIGHTER_THAN_TWICE * (median(first[1:33]) - second[0])
+    is_lone = rest.min() - second[0] > max(
+        _CLEAR_SWING * middle, NOISE_SIGMAS * spread(first - second)
+    )
+    towers = first[0] - second[0] > BRIGHTER_THAN_TWICE * (median(first[_EARLY_FRAMES]) - second[0])
     is_lone |= towers and second[0] < rest.min()
-    return bool(is_lone and first[0] > rest.max() and abs(second[0]) < 0.5 * middle)
+    return bool(is_lone and first[0] > rest.max() and abs(second[0]) < _LONE_DARK * middle)

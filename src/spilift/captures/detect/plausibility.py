@@ -27,6 +27,8 @@ _CELLS = 32
 
 SKIPPED = 2
 """DC says nothing about order, and after a slip it lands in second place."""
+_STRONG = 0.5
+"""Of the largest reading."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def evidence(
 def _as_a_point(readings: np.ndarray, shown: _Shown) -> float:
     """The same for one tiny object, whose readings are all of one size: a matched filter."""
     count = len(readings)
-    if np.count_nonzero(np.abs(readings) > 0.5) < _FEWEST_STRONG:
+    if np.count_nonzero(np.abs(readings) > _STRONG) < _FEWEST_STRONG:
         return -np.inf
     peak = _cached(shown).adjoint(readings[None]).max()
     explained = min(_MOST_EXPLAINED, peak**2 / (count * (readings @ readings)))

@@ -27,6 +27,8 @@ _ALL_ON_LINE = 1.15
 _EVEN_STEPS = 0.5
 _LONGER_SIDE = 3
 _NO_READING = 1000.0
+_TALLEST, _MOST_LINES, _DIM = 0.8, 0.9, 0.5
+"""All-on readings reach this share of their line's tallest, in most lines, and none is so dim."""
 
 
 def select_signal(contents: Contents, profile: Profile, known: Acquisition | None) -> Signal:
@@ -163,9 +165,9 @@ def _is_label(lines: np.ndarray) -> bool:
     if lines.shape[1] < SHORTEST or not _is_axis(lines[:, 0]):
         return False
     first, tallest = lines[:, 0], np.abs(lines[:, 1:]).max(axis=1)
-    if np.mean(np.abs(lines[:, 1]) > 0.8 * tallest) < 0.9:
+    if np.mean(np.abs(lines[:, 1]) > _TALLEST * tallest) < _MOST_LINES:
         return False
-    return bool(abs(first[0]) < 0.5 * tallest[0] or abs(first[-1]) > _NO_READING * tallest[-1])
+    return bool(abs(first[0]) < _DIM * tallest[0] or abs(first[-1]) > _NO_READING * tallest[-1])
 
 
 def _direction(

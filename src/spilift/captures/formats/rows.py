@@ -20,6 +20,9 @@ _FEWEST_ON_AN_AXIS = 4
 _NUMBER = re.compile(r"(?<!\w)[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
 _SPOILT = re.compile(r"[^\w\s]*\d+[.,]\d+(?:[eE][-+]?\d+)?(?:[^\w\s%]*|[mµu]?[VAW])")
 """A fraction with stray marks around it, or with a detector's unit."""
+_WORDS_AND_A_NUMBER = re.compile(r"[^\d:=]+?[ \t]([-+]?\d[\d.,]*(?:[eE][-+]?\d+)?)")
+"""A setting, such as `gain: 1.5`, has a colon or an equals sign."""
+_ALL_ON_OVER_OTHERS = 1000
 _FAILED = re.compile(
     r"#[A-Z/0]+[!?]?|[-+]?(?:err(?:or)?|over ?(?:flow|load|range)?|ovld|ovf|n/?a|null|none|∞"
     r"|timeout|\d\.#\w+)",
@@ -83,6 +86,15 @@ class RowForm:
         start = self._dialect.number(fields[self.first])
         is_earlier = start is not None and start < self._firsts[0]
         return bool(is_earlier) and self._numeric(fields[: self.width]) == self.columns
+
+    def may_be_a_reading(self, line: str) -> bool:
+        """Above a single column, `about 113.157` ends in a number like those below it."""
+        found = _WORDS_AND_A_NUMBER.fullmatch(line.strip())
+        value = self._dialect.number(found[1]) if found and self.width == 1 else None
+        sizes = np.abs(self._firsts[np.isfinite(self._firsts)])
+        if value is None or not len(sizes) or (value % 1 == 0) != np.all(sizes % 1 == 0):
+            return False
+        return bool(np.median(sizes) / 2 <= abs(value) <= _ALL_ON_OVER_OTHERS * sizes.max())
 
     def _has_lost_its_first(self, fields: list[str], line: str) -> bool:
         rest = fields[self.first :]

@@ -20,6 +20,7 @@ _SAMPLE_CHARACTERS = 20_000
 _HEAD_CHARACTERS = 2**22
 _LONG_LINE = 2**20
 _TITLE_OR_LOSS = "has an empty cell: it may be a title, or a row that lost a reading"
+_TITLE_OR_READING = "may be the first reading after a word, or a title that needs a # before it"
 _LVM_HEADER_END = "***End_of_Header***"
 _LVM_SEGMENT = re.compile(r"Channels[\t,]|Notes[\t,]|Test_Name[\t,]")
 _WORD = re.compile(r"[^\W\d_]{2}")
@@ -103,6 +104,7 @@ class _Table:
         self._interruption: str | None = None
         self._line = 0
         self._empty_cell: int | None = None
+        self._doubtful_title: int | None = None
 
     @property
     def _rows(self) -> int:
@@ -188,12 +190,16 @@ class _Table:
         elif not is_row(fields, line):
             if not self._values:
                 self._headers.append(fields)
+                if self._form.may_be_a_reading(line[:_SAMPLE_CHARACTERS]):
+                    self._doubtful_title = self._line
             elif not self._interruption:
                 self._interruption = f"{self._noun} {self._line} holds '{line.strip()[:40]}'"
         elif not self._values and not any(fields[self._form.first :][:1]):
             raise self._error(_TITLE_OR_LOSS)
         elif self._empty_cell == self._line - 1:
             raise self._error(_TITLE_OR_LOSS, self._empty_cell)
+        elif self._doubtful_title == self._line - 1:
+            raise self._error(_TITLE_OR_READING, self._doubtful_title)
         elif self._form.is_wide:
             self._add_wide_row(fields)
         elif len(fields) > width and self._dialect.number(fields[width]) is not None:
