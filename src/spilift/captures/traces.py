@@ -49,7 +49,8 @@ def cut_trace(trace: np.ndarray, synch: np.ndarray | None, profile: Profile) -> 
     factor = max(1, int(period // AMPLE_PERIOD))
     trace = averaged(trace, factor)
     period, first = _timing(trace, period / factor, settle)
-    return [_without_idle(_levels(trace, _starts(trace, period, first), period, settle))]
+    levels = _levels(trace, _starts(trace, period, first), period, settle)
+    return [levels if len(levels) == profile.frames else _without_idle(levels)]
 
 
 def _starts(trace: np.ndarray, period: float, first: float) -> np.ndarray:

@@ -88,7 +88,9 @@ def from_pairs(
         raise SpiliftError("No light is left above the dark level. Check --dark and --layout.")
     plain = replace(plain, values=halves[0] - halves[1], dark=dark)
     usual = usual_sums(sums, suspect=(halves == halves.max()).any(axis=0))
-    lines = find_flicker(np.where(present, sums - usual, 0))
+    strays = np.where(present, sums - usual, 0)
+    # The rounding of a noise-free capture follows its scene, which may be periodic.
+    lines = find_flicker(strays) if np.abs(strays).max() > _ROUNDING * usual.max() else []
     if lines:
         # A slow ripple has bent the lamp's curve, and that the ripple's fit, so both are redone.
         level = light_on_frames(sums - in_sums(lines), "interleaved", sums.std()).sum(axis=0)

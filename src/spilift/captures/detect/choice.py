@@ -9,7 +9,6 @@ from spilift.captures.capture import Capture, Problem
 from spilift.captures.detect.candidates import (
     FEWEST,
     QUICK,
-    SCANS,
     THOROUGH,
     WITH_ALL_ON,
     WITHOUT_ALL_ON,
@@ -23,6 +22,7 @@ from spilift.captures.detect.candidates import (
     weigh,
 )
 from spilift.captures.detect.plausibility import evidence
+from spilift.captures.detect.scans import SCANS
 from spilift.captures.patterns import USUAL_SIZE, named_patterns
 from spilift.errors import SpiliftError
 from spilift.optics import FAMILIES, FIXED_ORDERS, Acquisition

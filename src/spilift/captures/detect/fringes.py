@@ -3,7 +3,7 @@
 import numpy as np
 
 from spilift.captures.decode.lamp import slow_part
-from spilift.captures.detect.candidates import SCANS, scan_lead
+from spilift.captures.detect.candidates import scan_lead
 from spilift.captures.detect.mirroring import (
     MISFIT,
     NOISE_SIGMAS,
@@ -13,6 +13,7 @@ from spilift.captures.detect.mirroring import (
     is_light_level,
     mirrors,
 )
+from spilift.captures.detect.scans import SCANS
 from spilift.captures.robust import jitter, median
 
 _SURE_SCAN = 25.0
