@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
+from skimage.filters import threshold_otsu
 
 import spilift
 from spilift import Acquisition, Faults
@@ -54,7 +55,10 @@ class Trial:
     def other_scenes(self, data):
         split = validation_scenes(data, self.shown.size)
         chosen = rng.integers(len(split), size=CAPTURES)
-        return self.read(split.scenes(chosen)), split.masks[chosen] > 0
+        scenes, masks = split.scenes(chosen), split.masks[chosen] > 0
+        if self.data == "shapes":  # Its right mask is whatever is bright, and not the car.
+            masks = np.stack([scene > threshold_otsu(scene) for scene in scenes])
+        return self.read(scenes), masks
 
 
 def each(low, high):

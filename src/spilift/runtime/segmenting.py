@@ -115,7 +115,6 @@ class Segmenter:
         batch = captures[0].model.assess(
             values,
             None if read.all() else read,
-            certain=self._certain,
             force=self._force,
             noise=noise,
         )

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from spilift.datasets import Split
 from spilift.datasets.shapes import ODD_KINDS, generated_split
-from spilift.lifting import Lift
+from spilift.lifting import Lift, factorise
 from spilift.optics import FIXED_ORDERS, Acquisition, Detector
 from spilift.optics.arrays import like
 from spilift.optics.noise import add_gaussian_noise, noise_level
@@ -36,6 +36,13 @@ _PEDESTAL_SHARE, _DIMMEST = 0.3, 0.01
 """So many scenes stand on a bright ground, which leaves them down to this share of contrast."""
 _OTHER_ORDERS = (*FIXED_ORDERS, "cosine", "haar")
 
+_HALF_BLIND = (
+    *(("natural", 128, 512), ("natural", 128, 128), ("natural", 64, 256), ("natural", 32, 256)),
+    *(("natural", 64, 1000), ("natural", 32, 600), ("sequency", 128, 512), ("sequency", 64, 128)),
+    *(("row-by-row", 64, 256), ("raster", 32, 400), ("raster", 32, 800), ("natural", 32, 64)),
+)
+"""The start of a scan sees only part of the scene, as the paper's patterns see no height."""
+
 
 @cache
 def _named(order: str, side: int) -> Acquisition:
@@ -60,6 +67,7 @@ class Troubles:
         self._recipe, self._steps, self._device = trainer.recipe, steps, trainer.fabric.device
         self._size = min(self._recipe.shape[0], 128), min(self._recipe.shape[1], 128)
         self._strangers: Split | None = None
+        self._blind_lifts: dict[int, Lift] = {}
         self.kinds: dict[Callable[[], Case], float] = {
             self.sound: 0.3,
             self._rough: 0.14,
@@ -68,6 +76,7 @@ class Troubles:
             self._scrambled: 0.2,
             self._displaced: 0.06,
             self.odd: 0.1,
+            self._half_blind: 0.08,
         }
         """Each with its share."""
         # To a model of what looks bright, no scene is strange.
@@ -155,6 +164,16 @@ class Troubles:
         if self._is_general:
             return self._seen_as(scenes[:, 0], targets, SOUND, 0)
         return self._seen_as(scenes[:, 0], None, UNFAMILIAR, np.inf)
+
+    def _half_blind(self) -> Case:
+        """The network never trained under these, and so is far too sure of its masks."""
+        index, prior = int(self._rng.integers(len(_HALF_BLIND))), self._trainer.prior
+        assert prior is not None
+        if index not in self._blind_lifts:
+            shown, grid = Acquisition.named(*_HALF_BLIND[index]), self._lift().grid
+            self._blind_lifts[index] = Lift(prior, shown, factorise(prior, shown, grid), grid)
+        lift, (scenes, targets) = self._blind_lifts[index], self._scenes()
+        return Case(self._lifted(lift, self._read(lift.acquisition, scenes)), targets, SOUND, 0)
 
     def _strange(self) -> Case:
         return self._seen_as(self._strange_scenes(), None, UNFAMILIAR, np.inf)
