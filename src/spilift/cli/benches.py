@@ -93,7 +93,13 @@ def predict(
             expected = outcome.expected_iou
             sureness = "" if expected is None else f", expected IoU {expected:.2f}"
             place = outcome.mask if outcome.layer is None else f"{outcome.mask}[{outcome.layer}]"
-            say(f"{outcome.capture} -> {place} ({outcome.used} measurements{sureness})")
+            line = f"{outcome.capture} -> {place} ({outcome.used} measurements{sureness})"
+            if outcome.label is not None:
+                likely = min(outcome.label_probability or 0, 0.999)  # No label is certain.
+                line += f": {outcome.label}, with probability {likely:.3f}"
+            elif loaded.labels:
+                line += ": label withheld"
+            say(line)
     if as_json:
         print(json.dumps(records))
     if failed:

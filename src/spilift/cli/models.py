@@ -79,6 +79,13 @@ def evaluate(
         split=split,
         seed=seed,
     )
+    if "labels" in scores and not as_json:
+        rows = scores["labels"].pop("confusion")
+        width = max(len(str(cell)) for name in rows for cell in (name, *rows[name]))
+        scores["labels"]["confusion"] = {
+            name: " ".join(f"{cell:>{width}}" for cell in row)
+            for name, row in [("true \\ likeliest", list(rows)), *rows.items()]
+        }
     report(scores, as_json, hide=("per_image", "seed"))
 
 

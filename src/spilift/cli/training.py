@@ -51,6 +51,10 @@ def train(
     group: Annotated[
         str | None, Option(metavar="REGEX", help="Files whose names match alike share a split.")
     ] = None,
+    labels: Annotated[
+        bool | None,
+        Option(help="Also learn to name scenes; by default from labels.csv or class folders."),
+    ] = None,
     subsets: Annotated[
         bool | None, Option(help="Also learn from partial captures; compact does by default.")
     ] = None,
@@ -85,6 +89,7 @@ def train(
             "width": width,
             "fit": fit,
             "start": start,
+            "labels": labels,
         },
     }
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}

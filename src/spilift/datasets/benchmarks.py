@@ -4,13 +4,15 @@ import gzip
 import random
 import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from spilift.datasets.dataset import BINARY, Dataset, Split
-from spilift.datasets.downloads import IDX_FILES, WBC_IMAGES, locate
+from spilift.datasets.downloads import IDX_FILES, IDX_LABEL_FILES, SOURCES, WBC_IMAGES, locate
 from spilift.datasets.framing import Framing
 from spilift.datasets.images import (
     SUFFIXES,
@@ -21,13 +23,23 @@ from spilift.datasets.images import (
 from spilift.errors import SpiliftError
 
 _SHUFFLE_SEED = 42
-_IDX_HEADER = 16
+_IDX_COUNTS = (60000, 10000)
+_IDX_VAL_FROM = 54000
+_CLASSIFIED_SIDE = 64
+IDX_LABELS = {
+    "mnist": tuple("0123456789"),
+    "fashion-mnist": (
+        *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
+        *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
+    ),
+}
 
 
-def _read_idx(path: Path, count: int) -> np.ndarray:
+def _read_idx(path: Path, count: int, each: tuple[int, ...] = (28, 28)) -> np.ndarray:
+    header = 8 + 4 * len(each)
     try:
         content = gzip.decompress(path.read_bytes())
-        return np.frombuffer(content, np.uint8, offset=_IDX_HEADER).reshape(count, 28, 28)
+        return np.frombuffer(content, np.uint8, offset=header).reshape(count, *each)
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise SpiliftError(
             f"Cannot read {path}: {error}. Replace it, or remove its folder to download it again."
@@ -47,10 +59,7 @@ def load_idx(name: str, framing: Framing, whole: bool = False) -> Dataset:
 
     def split(images: np.ndarray, first: int, last: int, count: int) -> Split:
         indices = np.linspace(first, last, count).round().astype(int)
-        scenes = np.empty((count, *framing.size), np.uint8)
-        for scene, image in zip(scenes, images[indices], strict=True):
-            scene[:] = framing.scene(Image.fromarray(image))
-        names = tuple(map(str, indices))
+        scenes, names = _framed(images[indices], framing), tuple(map(str, indices))
         if whole:
             return Split(names, scenes)
         lit = (images[indices] > 0).astype(np.uint8)
@@ -59,8 +68,50 @@ def load_idx(name: str, framing: Framing, whole: bool = False) -> Dataset:
     if whole:
         train, val = split(training, 0, 58999, 59000), split(training, 59000, 59999, 1000)
         return Dataset(name, train, val, split(testing, 0, 9999, 10000))
-    train, val = split(training, 0, 53999, 5000), split(training, 54000, 59999, 1000)
+    train = split(training, 0, _IDX_VAL_FROM - 1, 5000)
+    val = split(training, _IDX_VAL_FROM, 59999, 1000)
     return Dataset(name, train, val, split(testing, 0, 9999, 2000), BINARY)
+
+
+def _framed(images: np.ndarray, framing: Framing) -> np.ndarray:
+    scenes = np.empty((len(images), *framing.size), np.uint8)
+    for scene, image in zip(scenes, images, strict=True):
+        scene[:] = framing.scene(Image.fromarray(image))
+    return scenes
+
+
+def with_idx_labels(dataset: Dataset, framing: Framing) -> Dataset:
+    """What `load_idx` gave, with the label of each scene."""
+    name, folder = dataset.name, locate(dataset.name)
+    if not all((folder / file).is_file() for file in IDX_LABEL_FILES):
+        if f"{name}-labels" not in SOURCES:
+            raise SpiliftError(f"Put {' and '.join(IDX_LABEL_FILES)} of {name} in {folder}.")
+        folder = locate(f"{name}-labels")
+    training, testing = (
+        _read_idx(folder / file, count, ()).astype(np.int64)
+        for file, count in zip(IDX_LABEL_FILES, _IDX_COUNTS, strict=True)
+    )
+
+    def labelled(split: Split, labels: np.ndarray) -> Split:
+        return replace(split, labels=labels[list(map(int, split.names))])
+
+    return replace(
+        dataset,
+        train=labelled(dataset.train, training),
+        val=labelled(dataset.val, training),
+        test=labelled(dataset.test, testing),
+        labels=IDX_LABELS[name],
+        more_labelled=partial(_all_idx_training, name, framing, training[:_IDX_VAL_FROM]),
+    )
+
+
+def _all_idx_training(name: str, framing: Framing, labels: np.ndarray) -> Split:
+    """Every image before those of validation, at a size that keeps them within memory."""
+    images = _read_idx(locate(name) / IDX_FILES[0], _IDX_COUNTS[0])[: len(labels)]
+    scale = min(1, _CLASSIFIED_SIDE / max(framing.size))
+    height, width = (max(1, round(side * scale)) for side in framing.size)
+    scenes = _framed(images, replace(framing, size=(height, width)))
+    return Split(tuple(map(str, range(len(labels)))), scenes, labels=labels)
 
 
 def _read_split(

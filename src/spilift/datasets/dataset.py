@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,8 @@ class Split:
     """(n, H, W) uint8, or uint16 where the files are deeper."""
     masks: np.ndarray | None = None
     """(n, H, W) uint8 class ids; None where only images are needed."""
+    labels: np.ndarray | None = None
+    """(n,) places in the dataset's `labels`."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -49,9 +51,14 @@ class Split:
         """At most so many evenly spread scenes."""
         if most is None or len(self) <= most:
             return self
-        chosen = self.sample(most)
+        return self.take(self.sample(most))
+
+    def take(self, chosen: np.ndarray) -> "Split":
+        """The scenes at these indices."""
         masks = None if self.masks is None else self.masks[chosen]
-        return Split(tuple(self.names[index] for index in chosen), self.images[chosen], masks)
+        labels = None if self.labels is None else self.labels[chosen]
+        names = tuple(self.names[index] for index in chosen)
+        return Split(names, self.images[chosen], masks, labels)
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,10 @@ class Dataset:
     """How colour images became grey: see `read_scene`."""
     notes: tuple[str, ...] = ()
     """Sentences on what was guessed about the files, or is suspect."""
+    labels: tuple[str, ...] = ()
+    """What a whole scene can be called; empty where scenes have no labels."""
+    more_labelled: Callable[[], Split] | None = None
+    """Loads a larger training split, without masks, for the classifier."""
 
     def describe(self) -> list[str]:
         """The lines to show before training: the splits, each class's share, and the notes."""
@@ -77,6 +88,9 @@ class Dataset:
                 f"Class {index}, {name}: {100 * counts[index] / counts.sum():.3g}% of the pixels"
                 for index, name in enumerate(self.classes)
             ]
+        if self.labels:
+            counts = np.bincount(self._all_labels(), minlength=len(self.labels))
+            lines += [f"Label {n}: {c:,} scenes" for n, c in zip(self.labels, counts, strict=True)]
         return lines + [f"Note: {note}" for note in self.notes]
 
     @property
@@ -88,7 +102,12 @@ class Dataset:
             sum((part.names for part in parts), ()),
             np.concatenate([part.images for part in parts]),
             np.concatenate(masks) if masks else None,
+            self._all_labels() if self.labels else None,
         )
+
+    def _all_labels(self) -> np.ndarray:
+        parts = self.train, self.val, self.test
+        return np.concatenate([part.labels for part in parts if part.labels is not None])
 
     def checksum(self, with_test: bool = False) -> int:
         """Tells whether the data under an interrupted run has changed."""

@@ -21,6 +21,7 @@ from spilift.files import atomic
 log = logging.getLogger(__name__)
 
 IDX_FILES = ("train-images-idx3-ubyte.gz", "t10k-images-idx3-ubyte.gz")
+IDX_LABEL_FILES = ("train-labels-idx1-ubyte.gz", "t10k-labels-idx1-ubyte.gz")
 WBC_IMAGES = tuple(
     f"Dataset {source}/{number:03}.bmp"
     for source, count in ((1, 300), (2, 100))
@@ -32,6 +33,10 @@ _MAX_DOWNLOAD = 200 * 2**20
 
 def _fetch_idx(fetch: Callable[[str], bytes]) -> dict[str, bytes]:
     return {name: fetch(name) for name in IDX_FILES}
+
+
+def _fetch_idx_labels(fetch: Callable[[str], bytes]) -> dict[str, bytes]:
+    return {name: fetch(name) for name in IDX_LABEL_FILES}
 
 
 def _fetch_wbc(fetch: Callable[[str], bytes]) -> dict[str, bytes]:
@@ -65,6 +70,12 @@ SOURCES = {
         "473c2d2845b2677c5543f1ee7987fb36e4e45cbcaed36f87ff6213d58d8b74b4",
     ),
 }
+# Labels are fetched apart, and only when they are wanted.
+SOURCES["mnist-labels"] = Source(
+    SOURCES["mnist"].url,
+    _fetch_idx_labels,
+    "1793e3d6c9c0ae074e4b71bc56a705320869f09874bc598aa07b50faa179a7fd",
+)
 
 
 def cache_folder() -> Path:

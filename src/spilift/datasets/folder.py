@@ -22,10 +22,10 @@ from spilift.datasets.images import (
     stack_scenes,
 )
 from spilift.datasets.labelling import label_masks
-from spilift.datasets.layout import child, find_labels, find_places
+from spilift.datasets.layout import any_labels, child, find_labels, find_places
 from spilift.datasets.pairing import Pair, listed_as_empty, pair_up
 from spilift.datasets.splits import hold_out
-from spilift.datasets.suspects import suspects
+from spilift.datasets.suspects import leaks, suspects
 from spilift.errors import SpiliftError
 from spilift.optics.sizes import Size
 
@@ -66,6 +66,34 @@ def load_folder(
         parts.append(Split(scenes, images[part], masks[part]))
     dataset = Dataset(str(root), parts[0], parts[1], parts[2], names, grey)
     return replace(dataset, notes=(*notes, *suspects(dataset, for_training=scored is None)))
+
+
+def load_unmasked(
+    root: Path, framing: Framing, seed: int, group: str | None, grey: str, scored: str | None
+) -> Dataset:
+    """Scenes alone, split as `load_folder` splits them."""
+    given, notes = {}, list[str]()
+    for place in find_places(root):
+        if any_labels(place):
+            raise SpiliftError(f"{place.home} has masks, but another split has none. Add them.")
+        given[place.split] = [Pair(scene, None) for scene in list_pictures(place.scenes, "images")]
+        if not given[place.split]:
+            raise SpiliftError(f"{place.scenes} holds no images. Put the scenes there.")
+    splits = with_all_splits(root, given, seed, group, scored, notes)
+    train, val, test = (
+        _scenes_alone([scene for scene, _ in splits.get(name, [])], root, framing, grey)
+        for name in SPLITS
+    )
+    dataset = Dataset(str(root), train, val, test, grey=grey)
+    return replace(dataset, notes=(*notes, *leaks(dataset)))
+
+
+def _scenes_alone(entries: Sequence[Entry], root: Path, framing: Framing, grey: str) -> Split:
+    scenes = decode_all(
+        lambda e: scene_of(e.open(), e.path, framing.size, grey, framing.fit), entries
+    )
+    images = stack_scenes(scenes, len(entries), framing.size)
+    return Split(tuple(_name(entry, root) for entry in entries), images)
 
 
 def _base(root: Path) -> Path:
@@ -126,13 +154,9 @@ def load_image_folder(
     random.Random(seed).shuffle(entries)
     test_from = int(0.9 * len(entries))
     val_from = max(0, test_from - min(1000, max(1, test_from // 10)))
-    names = tuple(_name(entry, root) for entry in entries)
-    scenes = decode_all(
-        lambda e: scene_of(e.open(), e.path, framing.size, grey, framing.fit), entries
-    )
-    images = stack_scenes(scenes, len(entries), framing.size)
+    whole = _scenes_alone(entries, root, framing, grey)
     parts = slice(val_from), slice(val_from, test_from), slice(test_from, None)
-    train, val, test = (Split(names[part], images[part]) for part in parts)
+    train, val, test = (Split(whole.names[part], whole.images[part]) for part in parts)
     return Dataset(str(root), train, val, test, grey=grey)
 
 

@@ -17,6 +17,10 @@ _YEAR = r"(20\d\d)?"
 """COCO's folders are called train2017 and so on."""
 
 
+class NoMasks(SpiliftError):
+    """A folder has none in any form. Its scenes may still have labels."""
+
+
 @dataclass(frozen=True)
 class Place:
     """The scenes of one split, or of a folder that has none."""
@@ -72,12 +76,16 @@ def find_labels(place: Place) -> list[Entry]:
         for source in filter(None, (child(place.home, name) for name in LABEL_FOLDERS)):
             if source.is_file() or any(map(is_picture, files_below(source))):
                 raise SpiliftError(f"{place.home} has no images folder. Put the scenes in images/.")
-    if labels := next(filter(None, _candidates(place)), None):
+    if labels := any_labels(place):
         return labels
-    raise SpiliftError(
+    raise NoMasks(
         f"{place.home} has no masks folder, and no LabelMe, COCO or YOLO labels. It needs images/ "
         "and masks/, or train/, val/ and test/ that each hold those two."
     )
+
+
+def any_labels(place: Place) -> list[Entry]:
+    return next(filter(None, _candidates(place)), [])
 
 
 def _candidates(place: Place) -> Iterator[list[Entry]]:

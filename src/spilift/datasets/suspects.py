@@ -25,7 +25,7 @@ def suspects(dataset: Dataset, for_training: bool) -> Iterator[str]:
     ]
     if blank:
         yield f"These scenes are blank, but their masks are not: {listing(blank, most=_SHOWN)}."
-    yield from _leaks(dataset)
+    yield from leaks(dataset)
 
     trained = dataset.train.class_counts(len(dataset.classes))
     counts = sum((split.class_counts(len(dataset.classes)) for split in every[1:]), trained)
@@ -56,7 +56,7 @@ def _masks(split: Split) -> np.ndarray:
     return split.masks
 
 
-def _leaks(dataset: Dataset) -> Iterator[str]:
+def leaks(dataset: Dataset) -> Iterator[str]:
     def digests(split: Split) -> Iterator[tuple[bytes, str]]:
         for name, image in zip(split.names, split.images, strict=True):
             if image.min() < image.max():

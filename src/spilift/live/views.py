@@ -13,6 +13,7 @@ from spilift.live import wording
 from spilift.live.feed import Frame
 from spilift.pictures import as_picture, png_bytes
 from spilift.runtime import Model
+from spilift.runtime.confidence import Prediction
 from spilift.runtime.segmenting import Segmentation
 
 _PLOTTED_READINGS = 2048
@@ -70,9 +71,19 @@ def _capture_view(capture: Capture) -> dict[str, Any]:
     }
 
 
+def _label(prediction: Prediction) -> str | None:
+    if prediction.label_probabilities is None:
+        return None
+    if prediction.label is None:
+        return "Withheld"
+    # Rounded down, since no label is certain.
+    return f"{prediction.label} ({min(99, int(100 * prediction.label_probability))}%)"
+
+
 def _result_view(result: Segmentation, knows_patterns: bool) -> dict[str, Any]:
     picture = result.prediction.picture
     return {
+        "label": _label(result.prediction),
         "mask": _png(result.mask),
         "size": result.mask.shape,  # A replayed capture need not have the model's shape.
         "picture": None if picture is None else _png(picture),

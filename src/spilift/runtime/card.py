@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Self
 
 from spilift.optics import Acquisition
@@ -48,6 +48,8 @@ class ModelCard:
     """The record of the `Prior` by which a default model reads any patterns."""
     parts: dict[str, Any] | None = None
     """Its lift's `grid`, and where in the file each of `graphs.PARTS` lies."""
+    labels: list[str] = field(default_factory=list)
+    """What it can call a whole scene, in the order of its `label` output."""
 
     def to_metadata(self) -> dict[str, str]:
         entries = vars(self) | {"acquisition": self.acquisition.to_record()}

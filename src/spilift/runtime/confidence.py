@@ -1,6 +1,6 @@
 """How sure a mask is: calibrated probabilities, and the IoU that they lead one to expect."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -84,6 +84,8 @@ class Prediction:
     verdict: Any = None
     """One of `verdicts.VERDICTS`; None from a model without a judge."""
     _trust: Any = 1.0
+    _labels: Sequence[str] = ()
+    _classify: Callable[[np.ndarray], np.ndarray] | None = None
 
     def __getitem__(self, capture: int) -> "Prediction":
         """One of a batch."""
@@ -101,6 +103,40 @@ class Prediction:
         if self._draw is None or self._lifted is None:
             return None
         return self._draw(np.atleast_2d(self._lifted)).reshape(self.mask.shape)
+
+    @cached_property
+    def label_probabilities(self) -> np.ndarray | None:
+        """One for each of `Model.labels`, whatever the verdict. None from a model without any."""
+        if self._classify is None or self._lifted is None:
+            return None
+        probabilities = self._classify(np.atleast_2d(self._lifted))
+        return probabilities if self._lifted.ndim == 2 else probabilities[0]
+
+    @property
+    def _is_named(self) -> np.ndarray:
+        return np.isin(SOUND if self.verdict is None else self.verdict, [SOUND])
+
+    @cached_property
+    def label(self) -> Any:
+        """The scene's likeliest name, or None where the judge's verdict is any but sound.
+
+        For a batch, an array of those. A model without labels gives None.
+        """
+        if self.label_probabilities is None:
+            return None
+        names = np.array(self._labels, object)[self.label_probabilities.argmax(axis=-1)]
+        return np.where(self._is_named, np.array(names, object), np.array(None))[()]
+
+    @cached_property
+    def label_probability(self) -> Any:
+        """How often a label like this one was right on validation data; None where `label` is.
+
+        For a batch, an array with NaN for each label that is withheld.
+        """
+        if self.label is None or self.label_probabilities is None:
+            return None
+        largest = np.where(self._is_named, self.label_probabilities.max(axis=-1), np.nan)
+        return largest if largest.ndim else float(largest)
 
     @cached_property
     def objects(self) -> list[Any]:

@@ -10,15 +10,16 @@ import numpy as np
 import onnxruntime
 
 READINGS, LIFTED = "readings", "lifted"
-LOGITS, JUDGEMENT, PICTURE = "logits", "judgement", "picture"
+LOGITS, JUDGEMENT, PICTURE, LABEL = "logits", "judgement", "picture", "label"
 PARTS: dict[str, tuple[str, tuple[str, ...]]] = {
     "predict": (READINGS, ("mask",)),
     "assess": (READINGS, ("mask", LOGITS, JUDGEMENT, LIFTED)),
     "predict lifted": (LIFTED, ("mask", LOGITS)),
     "assess lifted": (LIFTED, ("mask", LOGITS, JUDGEMENT)),
     "draw": (LIFTED, (PICTURE,)),
+    "name": (LIFTED, (LABEL,)),
 }
-"""Each part of a default model: its input and its outputs."""
+"""Each part of a default model: its input and its outputs. Only one with labels has the last."""
 _SMALL_BYTES = 2**24
 _CHUNK = 8
 

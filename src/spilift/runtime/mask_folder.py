@@ -48,6 +48,9 @@ class Outcome:
     """That of the model's judge, if it has one and was asked."""
     layer: int | None = None
     """Its place in `mask`, where that is a stack."""
+    label: str | None = None
+    """What the model calls the scene, unless it has no labels or its judge is in doubt."""
+    label_probability: float | None = None
 
 
 @dataclass(frozen=True)
@@ -188,6 +191,8 @@ class _Saver:
             result.expected_iou,
             verdict=result.prediction.verdict,
             layer=layer,
+            label=result.prediction.label,
+            label_probability=result.prediction.label_probability,
         )
 
     def _save(self, path: Path, ending: str, layer: int | None, array: np.ndarray) -> None:

@@ -19,7 +19,7 @@ from spilift.optics.unknown import are_unknown
 from spilift.runtime.card import FORMAT_VERSION, SEAL_LENGTH, VERSION_KEY, ModelCard, seal
 from spilift.runtime.checks import as_numbers, as_presence, checked
 from spilift.runtime.confidence import Calibration, Prediction, judged, most_likely
-from spilift.runtime.graphs import JUDGEMENT, LIFTED, LOGITS, PICTURE, Graphs
+from spilift.runtime.graphs import JUDGEMENT, LABEL, LIFTED, LOGITS, PICTURE, Graphs
 from spilift.runtime.streaming import Stream
 
 MODEL_FILE = "model.onnx"
@@ -53,6 +53,11 @@ class Model:
     def classes(self) -> list[str]:
         """Names by class id; 0 is the background."""
         return self.card.classes
+
+    @property
+    def labels(self) -> list[str]:
+        """What it can call a whole scene. Empty unless it was trained with labels."""
+        return self.card.labels
 
     @property
     def reads_subsets(self) -> bool:
@@ -135,28 +140,51 @@ class Model:
         """
         values = as_numbers(readings)
         batch = self._checked(values, present)
-        used, rule = np.count_nonzero(batch, axis=1), self.calibration
+        rule = self.calibration
         if self.reads_any_patterns:
             measured = None
             if noise is not None:
                 # Readings beyond float32's range have been given another unit.
                 given = np.abs(np.atleast_2d(values)).max(axis=1, where=batch != 0, initial=0)
                 measured = np.asarray(noise, float) * np.abs(batch).max(axis=1) / given
-            masks, logits, judgement, lifted = self._heard(batch, measured)
-            masks, logits = self._resized(masks, logits)
-            prediction = Prediction(masks, used, logits, rule, lifted, self._draw)
-            if self.has_judge:
-                prediction = judged(prediction, judgement, certain, force)
+            prediction = self.hear(batch, measured, certain, force)
         elif self.card.calibration:
             masks, logits = self._graphs.run("assess", ["mask", LOGITS], self._own_input(batch))
-            prediction = Prediction(masks, used, logits, rule)
+            prediction = Prediction(masks, np.count_nonzero(batch, axis=1), logits, rule)
         else:
-            prediction = Prediction(self.run(batch), used, None, rule)
+            prediction = Prediction(self.run(batch), np.count_nonzero(batch, axis=1), None, rule)
         return prediction[0] if values.ndim == 1 else prediction
 
-    def stream(self, agreement: float | None = None) -> Stream:
-        """Start a capture that can stop early. `agreement` replaces the calibrated rule."""
-        return Stream(self, agreement)
+    def stream(
+        self, agreement: float | None = None, *, label_probability: float | None = None
+    ) -> Stream:
+        """Start a capture that can stop early. `agreement` replaces the calibrated rule.
+
+        With `label_probability`, it stops once its label is that likely, whatever its mask does.
+        """
+        return Stream(self, agreement, label_probability)
+
+    def hear(
+        self,
+        batch: np.ndarray,
+        noise: np.ndarray | None = None,
+        certain: bool = False,
+        force: bool = False,
+    ) -> Prediction:
+        """A default model's `assess`, for (B, m) readings as `run` takes them."""
+        masks, logits, judgement, lifted = self._heard(batch, noise)
+        masks, logits = self._resized(masks, logits)
+        prediction = Prediction(
+            masks,
+            np.count_nonzero(batch, axis=1),
+            logits,
+            self.calibration,
+            lifted,
+            self._draw,
+            _labels=self.labels,
+            _classify=self._classify if self.labels else None,
+        )
+        return judged(prediction, judgement, certain, force) if self.has_judge else prediction
 
     def run(self, batch: np.ndarray) -> np.ndarray:
         """The outputs for (B, m) readings, unchecked. A missing reading is 0, or off the end."""
@@ -235,6 +263,9 @@ class Model:
         (pictures,) = self._graphs.run("draw", [PICTURE], lifted)
         pictures = resampled(pictures, self.size, smooth=True)
         return min_max(-pictures if self._finds_dark else pictures)
+
+    def _classify(self, lifted: np.ndarray) -> np.ndarray:
+        return self._graphs.run("name", [LABEL], lifted)[0]
 
     def _check_count(self, count: int) -> None:
         """Refuse a number of readings that this model was not trained to read."""

@@ -40,8 +40,15 @@ def has_settled(agreed: np.ndarray, count: int | np.ndarray, rule: Calibration) 
 class Stream:
     """One capture in progress. `Model.stream` makes one."""
 
-    def __init__(self, model: "Model", agreement: float | None = None) -> None:
-        self._model = model
+    def __init__(
+        self, model: "Model", agreement: float | None = None, label_probability: float | None = None
+    ) -> None:
+        if label_probability is not None:
+            if not model.labels:
+                raise SpiliftError("This model has no labels. Drop label_probability.")
+            if agreement is not None or not 0 < label_probability < 1:
+                raise SpiliftError("Give a label_probability between 0 and 1, and no agreement.")
+        self._model, self._label_probability = model, label_probability
         self._rule = model.calibration if agreement is None else Calibration(settled_at=agreement)
         self._counts = look_counts(model.fewest_measurements, model.acquisition.measurements)
         self._readings: list[float] = []
@@ -49,7 +56,7 @@ class Stream:
         self.prediction: Prediction | None = None
         """From the latest look; None before the first."""
         self.settled = False
-        """Never while the judge is in doubt, even after the last pattern."""
+        """Never while the judge or a wanted label is in doubt, even after the last pattern."""
 
     @property
     def wanted(self) -> int:
@@ -61,7 +68,7 @@ class Stream:
         return self.settled or len(self._masks) == len(self._counts)
 
     def push(self, readings: ArrayLike) -> bool:
-        """Add the next pair difference, or several. True once the mask has settled."""
+        """Add the next pair difference, or several. True once the mask or label has settled."""
         values = np.atleast_1d(readings)
         if values.ndim != 1 or values.dtype.kind not in "fiu" or not np.isfinite(values).all():
             raise SpiliftError("A stream takes one finite number, or a list of them, at a time.")
@@ -75,6 +82,9 @@ class Stream:
                 continue
             self.prediction = self._model.assess(self._readings[:count])
             self._masks.append(self.prediction.mask[None])
+            if self._label_probability is not None:
+                self.settled = (self.prediction.label_probability or 0) >= self._label_probability
+                continue
             agreed = agreement(self._masks, len(self._model.classes))
             is_last = count == self._counts[-1]
             if self.prediction.verdict in (None, SOUND, EMPTY):

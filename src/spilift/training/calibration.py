@@ -45,10 +45,10 @@ def fit_scales(
     """A `Calibration`'s temperature and power, from held-out (B, K, H, W) logits and masks."""
     temperature = _temperature(logits, truth)
     implied = implied_iou(class_probabilities(logits, temperature), masks)
-    return temperature, _best_factor(lambda power: np.abs(implied**power - true_ious).mean())
+    return temperature, best_factor(lambda power: np.abs(implied**power - true_ious).mean())
 
 
-def _best_factor(cost: Callable[[float], float]) -> float:
+def best_factor(cost: Callable[[float], float]) -> float:
     found = minimize_scalar(lambda log: cost(np.exp(log)), bounds=(-2, 3), options={"xatol": 0.01})
     return round(float(np.exp(found.x)), 3)
 
@@ -63,7 +63,7 @@ def _temperature(logits: np.ndarray, truth: np.ndarray) -> float:
         likelihoods = np.take_along_axis(class_probabilities(pixels, temperature), classes, 0)
         return -np.log(likelihoods + 1e-7).mean()
 
-    return _best_factor(surprise)
+    return best_factor(surprise)
 
 
 def _stopping_rule(trainer: Trainer, classes: int, fewest: int, scenes: int) -> Calibration:

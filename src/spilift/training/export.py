@@ -11,12 +11,13 @@ from torch import Tensor, nn
 
 from spilift.errors import SpiliftError
 from spilift.files import atomic
+from spilift.networks.classifier import Classifier
 from spilift.networks.compact import Compact
 from spilift.networks.judge import Judge, exhibits
 from spilift.networks.network import Network, decide
 from spilift.optics import Acquisition
 from spilift.runtime.card import SEAL_KEY, SEAL_LENGTH, ModelCard, seal
-from spilift.runtime.graphs import JUDGEMENT, LIFTED, LOGITS, PICTURE, READINGS, Graphs
+from spilift.runtime.graphs import JUDGEMENT, LABEL, LIFTED, LOGITS, PICTURE, READINGS, Graphs
 from spilift.runtime.model import Model
 from spilift.tasks import Task
 from spilift.training.objectives import OBJECTIVES
@@ -39,27 +40,33 @@ class _Deployed(nn.Module):
 
 
 class _Judged(nn.Module):
-    outputs = ("mask", LOGITS, JUDGEMENT, PICTURE, LIFTED)
-
-    def __init__(self, network: Compact, judge: Judge) -> None:
+    def __init__(self, network: Compact, judge: Judge, classifier: Classifier | None) -> None:
         super().__init__()
-        self.network, self.judge = network, judge
+        self.network, self.judge, self.classifier = network, judge, classifier
+        self.outputs = ["mask", LOGITS, JUDGEMENT, PICTURE, LIFTED]
+        if classifier is not None:
+            self.outputs.append(LABEL)
 
     def forward(self, readings: Tensor) -> tuple[Tensor, ...]:
         lifted = self.network.front(readings)
         logits, picture = self.network(lifted, with_auxiliary=True)
         ruling = self.judge(*exhibits(lifted, logits, self.network.grid))
         judgement = torch.cat([ruling[:, :-1].softmax(dim=1), ruling[:, -1:].sigmoid()], dim=1)
-        return decide(logits), logits, judgement, picture.squeeze(1), lifted
+        outputs = decide(logits), logits, judgement, picture.squeeze(1), lifted
+        return outputs if self.classifier is None else (*outputs, self.classifier(lifted))
 
 
 def export_graph(
-    network: Network, acquisition: Acquisition, task: Task, judge: Judge | None = None
+    network: Network,
+    acquisition: Acquisition,
+    task: Task,
+    judge: Judge | None = None,
+    classifier: Classifier | None = None,
 ) -> tuple[bytes, dict[str, Any] | None]:
     """The serialised graph and, for the default system, the card's `parts`."""
     deployed: _Deployed | _Judged = _Deployed(network, task)
     if isinstance(network, Compact):
-        deployed = _Judged(network, judge or Judge())
+        deployed = _Judged(network, judge or Judge(), classifier)
     example, buffer = torch.linspace(-1, 1, 2 * acquisition.measurements).view(2, -1), io.BytesIO()
     try:
         # The tracing exporter takes a second where the torch.export one takes ten or more, so

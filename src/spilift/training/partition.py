@@ -17,7 +17,7 @@ _LARGE = 2**12
 
 
 def partitioned(model: ModelProto) -> tuple[bytes, dict[str, Any]]:
-    """The whole graph, and for each of PARTS its `header` in base64 and its `ranges` of bytes."""
+    """The whole graph, and for each of its PARTS a `header` in base64 and `ranges` of bytes."""
     graph = model.graph
     _shrink(graph)
     ends = {value.name: value for value in (*graph.input, *graph.output)}
@@ -31,22 +31,23 @@ def partitioned(model: ModelProto) -> tuple[bytes, dict[str, Any]]:
         )
         return shell.SerializeToString()
 
-    needs = {name: _needed(graph, *ends_of_part) for name, ends_of_part in PARTS.items()}
+    parts = {name: part for name, part in PARTS.items() if ends.keys() >= set(part[1])}
+    needs = {name: _needed(graph, *ends_of_part) for name, ends_of_part in parts.items()}
     pieces = [(tensor.name, GraphProto(initializer=[tensor])) for tensor in graph.initializer]
     pieces += [(node.output[0], GraphProto(node=[node])) for node in graph.node]
     content = bytearray(header(graph.input[0].name, [value.name for value in graph.output]))
-    ranges: dict[str, list[list[int]]] = {name: [] for name in PARTS}
+    ranges: dict[str, list[list[int]]] = {name: [] for name in parts}
     for value, piece in pieces:
         start = len(content)
         content += ModelProto(graph=piece).SerializeToString()
-        for spans in (ranges[name] for name in PARTS if value in needs[name]):
+        for spans in (ranges[name] for name in parts if value in needs[name]):
             if spans and spans[-1][1] == start:
                 spans[-1][1] = len(content)
             else:
                 spans.append([start, len(content)])
     return bytes(content), {
         name: {"header": base64.b64encode(header(*PARTS[name])).decode(), "ranges": ranges[name]}
-        for name in PARTS
+        for name in parts
     }
 
 

@@ -3,6 +3,7 @@
 import json
 import tomllib
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ from spilift import plugins
 from spilift.captures.formats.lines import read_text
 from spilift.datasets import Dataset, load_dataset, load_for_model
 from spilift.datasets.catalogue import is_named, natural_size
+from spilift.datasets.framing import Framing
 from spilift.datasets.recorded import is_recorded
+from spilift.datasets.scene_labels import LabelledData
 from spilift.errors import SpiliftError, explain_invalid
 from spilift.lifting import Prior
 from spilift.networks import Blueprint, Network, build_network
@@ -134,6 +137,16 @@ def dataset_for(recipe: Recipe, classes: list[str] | None = None) -> Dataset:
             return load_for_model(recipe.data, recipe.size, classes, grey, split="val", **options)  # type: ignore[arg-type]
     where = recipe.data, recipe.size, recipe.split_seed, recipe.group
     return load_dataset(*where, recipe.task.needs_masks, fit=recipe.fit, grey=recipe.grey)
+
+
+def labelled_dataset_for(recipe: Recipe, classes: list[str] | None = None) -> Dataset:
+    """As `dataset_for`, with the labels that this run is to learn."""
+    load = partial(dataset_for, recipe, classes)
+    if recipe.labels is False or not recipe.traits.any_patterns:
+        return load()
+    framing, grey = Framing.of(recipe.size, recipe.fit), recipe.grey or "luma"
+    data = LabelledData(recipe.data, load, framing, recipe.split_seed, recipe.group, grey)
+    return data.for_training(stated=bool(recipe.labels))
 
 
 def network_for(

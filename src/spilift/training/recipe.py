@@ -46,6 +46,8 @@ class Recipe(BaseModel):
     size: Annotated[int | Size, BeforeValidator(_side_or_size)] = 128
     fit: Fit = "stretch"
     grey: Literal["luma", "clahe"] | None = None
+    labels: bool | None = None
+    """Whether to learn the scenes' labels too. None does so where a folder plainly has them."""
     patterns: Annotated[str, AfterValidator(order_name)] = "radial"
     measurements: Annotated[int, Field(ge=2)] | None = None
 
@@ -114,6 +116,9 @@ class Recipe(BaseModel):
         broken = {
             f"only the default system can start from a model, and not {name}": (
                 self.start and not system.any_patterns
+            ),
+            "only the default system learns labels, and only from images": (
+                self.labels and (not system.any_patterns or self.reads_captures)
             ),
             "give steps or epochs, not both": self.steps and self.epochs,
             "give steps, epochs or minutes": not (self.steps or self.epochs or self.minutes),

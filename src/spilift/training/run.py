@@ -22,6 +22,7 @@ from spilift.pictures import save_curves
 from spilift.runtime import Model, ModelCard, load
 from spilift.training.adapting import BenchTrainer
 from spilift.training.calibration import fit_confidence
+from spilift.training.classifying import Benches, fit_classifier
 from spilift.training.conditions import FEWEST_IN_SUBSET
 from spilift.training.distributed import is_leader
 from spilift.training.export import export_graph, open_model, write_model
@@ -30,7 +31,7 @@ from spilift.training.hardware import make_fabric
 from spilift.training.judging import fit_judge
 from spilift.training.loop import Progress, best_record, fit
 from spilift.training.patterns import starting_patterns
-from spilift.training.presets import dataset_for, make_recipe
+from spilift.training.presets import labelled_dataset_for, make_recipe
 from spilift.training.recipe import Recipe
 from spilift.training.recorded_data import BenchData
 from spilift.training.schedule import Schedule
@@ -41,7 +42,7 @@ from spilift.training.unknown import train_unknown
 log = logging.getLogger(__name__)
 
 _FINISHING_SECONDS = 3.0
-_CALIBRATING_SHARE, _JUDGING_SHARE = 0.015, 0.12
+_CALIBRATING_SHARE, _JUDGING_SHARE, _CLASSIFYING_SHARE = 0.015, 0.12, 0.15
 _CALIBRATION_SCENES = 512
 _NOT_SCORES = ("step", "seconds", "learning_rate", "loss")
 
@@ -127,7 +128,7 @@ def _trainer(recipe: Recipe, fabric: Fabric) -> tuple[Trainer, str]:
         return bench, f"{bench.dataset.checksum()}:{data.checksum()}"
     if is_recorded(recipe.data):
         log.info("Note: This system or these patterns train on images/, and not on the captures.")
-    dataset = dataset_for(recipe, start.model.classes if start else None)
+    dataset = labelled_dataset_for(recipe, start.model.classes if start else None)
     for line in dataset.describe():
         log.info("%s", line)
     patterns = starting_patterns(recipe, dataset)
@@ -143,6 +144,8 @@ def _schedule(recipe: Recipe, trainer: Trainer, spent: float) -> Schedule:
     left = (1 - _CALIBRATING_SHARE) * whole - spent - _FINISHING_SECONDS
     if recipe.traits.any_patterns:
         left -= _JUDGING_SHARE * whole
+    if trainer.dataset.labels:
+        left -= _CLASSIFYING_SHARE * whole
     return Schedule(recipe, steps, max(left, whole / 2))
 
 
@@ -182,7 +185,14 @@ def _finish(
         calibration = fit_confidence(trainer, len(dataset.classes), fewest, scenes)
         if recipe.traits.any_patterns:
             judge, calibration = fit_judge(trainer, dataset, calibration, state.step)
-    graph, parts = export_graph(network, acquisition, recipe.task, judge)
+    scores = {name: value for name, value in kept.items() if name not in _NOT_SCORES}
+    classifier = None
+    if dataset.labels:
+        assert isinstance(network.front, Posterior)
+        assert trainer.source.others is not None
+        benches = Benches(recipe, network.front.lift, trainer.source.others, state.step)
+        classifier, scores["label_accuracy"] = fit_classifier(benches, dataset)
+    graph, parts = export_graph(network, acquisition, recipe.task, judge, classifier)
     card = ModelCard(
         acquisition=acquisition,
         output=recipe.task.name,
@@ -193,7 +203,7 @@ def _finish(
         fewest_measurements=fewest,
         parameters=network.parameter_count(),
         recipe=recipe.model_dump(mode="json"),
-        scores={name: value for name, value in kept.items() if name not in _NOT_SCORES},
+        scores=scores,
         training={
             "steps": state.step,
             "kept_step": kept["step"],
@@ -204,6 +214,7 @@ def _finish(
         calibration=vars(calibration) if calibration else None,
         prior=trainer.prior.to_record() if trainer.prior else None,
         parts=parts,
+        labels=list(dataset.labels),
     )
     if calibration is not None:
         calibration = trainer.recalibrated(partial(open_model, graph, card), calibration)

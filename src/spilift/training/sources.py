@@ -28,7 +28,7 @@ _SCENES_A_SET = 6
 
 
 @lru_cache(maxsize=1)
-def _shrunk(acquisition: Acquisition) -> Acquisition:
+def shrunk(acquisition: Acquisition) -> Acquisition:
     return replace(acquisition, patterns=acquisition.patterns.smallest_size(_WORKING_SIDE))
 
 
@@ -127,7 +127,7 @@ class SimulatedSource:
             scenes, targets = self._motion(scenes, targets, rng)
             return self.acquisition, scenes, targets[..., pixels[0], pixels[1]]
         # Detail that neither the patterns nor the loss see need not be warped and blurred.
-        shown, motion = _shrunk(self.acquisition), self._motion.draw(len(chosen), rng)
+        shown, motion = shrunk(self.acquisition), self._motion.draw(len(chosen), rng)
         (height, width), stride = self.acquisition.size, self._stride
         if height > 2 * shown.size[0]:
             scenes = resampled(scenes, (2 * shown.size[0], 2 * shown.size[1]))

@@ -226,6 +226,7 @@ class Trainer:
             model
             and tuple(model.classes) == self._classes
             and model.acquisition == self.acquisition
+            and not self.dataset.labels
         )
 
     def held_out_score(self, model: Model) -> float:

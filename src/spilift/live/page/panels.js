@@ -11,6 +11,7 @@ const milliseconds = (seconds) => `${(1000 * seconds).toFixed(1)} ms`;
 const FIGURES = {
   expected_iou: { format: (value) => value.toFixed(2), isTrouble: (value) => value < 0.6 },
   verdict: { isTrouble: (value) => value !== "sound" && value !== "empty" },
+  label: {},
   used: {},
   frame_rate: { format: (value) => `${value < 10 ? value.toPrecision(2) : value.toFixed(0)} /s` },
   latency: { format: milliseconds },
