@@ -165,13 +165,13 @@ class Prediction:
 _PER_CAPTURE = ("mask", "used", "_logits", "_lifted", "_trust")
 
 
-def judged(batch: Prediction, judgement: np.ndarray, certain: bool, force: bool) -> Prediction:
+def judged(batch: Prediction, judgement: np.ndarray, force: bool) -> Prediction:
     """A batch under the judge's (B, 6) outputs: each verdict's probability, and then its trust."""
     assert batch._logits is not None
     verdicts, trusts = [], []
     for index, (*shares, trust) in enumerate(judgement.tolist()):
         odds = dict(zip(VERDICTS, shares, strict=True))
-        verdict = _verdict(odds, batch._calibration.refuse_from, certain)
+        verdict = _verdict(odds, batch._calibration.refuse_from)
         trust = min(1.0, trust / batch._calibration.full_trust)
         if verdict == EMPTY:
             trust = odds[EMPTY]
@@ -186,11 +186,11 @@ def judged(batch: Prediction, judgement: np.ndarray, certain: bool, force: bool)
     return replace(batch, verdict=np.array(verdicts), _trust=np.array(trusts, np.float32))
 
 
-def _verdict(odds: dict[str, float], refuse_from: float, certain: bool) -> str:
+def _verdict(odds: dict[str, float], refuse_from: float) -> str:
     if odds[EMPTY] > _EMPTY_FROM:
         return EMPTY
     if odds[OTHER_PATTERNS] + odds[TOO_NOISY] > refuse_from:
         if odds[TOO_NOISY] > odds[OTHER_PATTERNS]:
             return TOO_NOISY
-        return UNFAMILIAR if certain else OTHER_PATTERNS
+        return OTHER_PATTERNS
     return UNFAMILIAR if 1 - odds[SOUND] - odds[EMPTY] > _UNFAMILIAR_FROM else SOUND

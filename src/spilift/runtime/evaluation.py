@@ -113,7 +113,7 @@ def _label_scores(model: Model, part: Split, read: Respond) -> dict[str, Any]:
     assert part.labels is not None
     probabilities, is_given = [], []
     for chunk in part.chunks():
-        prediction = model.hear(read(part.scenes(chunk)).astype(np.float32), certain=True)
+        prediction = model.hear(read(part.scenes(chunk)).astype(np.float32))
         probabilities.append(np.asarray(prediction.label_probabilities))
         is_given += [label is not None for label in prediction.label]
     return label_scores(

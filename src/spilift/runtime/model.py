@@ -128,15 +128,14 @@ class Model:
         readings: ArrayLike,
         present: ArrayLike | None = None,
         *,
-        certain: bool = False,
         force: bool = False,
         noise: ArrayLike | None = None,
     ) -> Prediction:
         """As `predict`, with the judge's verdict, probabilities, an expected IoU and a picture.
 
         A capture that the judge refuses has a blank mask that expects 0, unless `force` is given.
-        `certain` says that the patterns are beyond doubt. `noise` is the standard deviation of a
-        reading, for each capture or for all, where it was measured; NaN where it was not.
+        `noise` is the standard deviation of a reading, for each capture or for all, where it was
+        measured; NaN where it was not.
         """
         values = as_numbers(readings)
         batch = self._checked(values, present)
@@ -147,7 +146,7 @@ class Model:
                 # Readings beyond float32's range have been given another unit.
                 given = np.abs(np.atleast_2d(values)).max(axis=1, where=batch != 0, initial=0)
                 measured = np.asarray(noise, float) * np.abs(batch).max(axis=1) / given
-            prediction = self.hear(batch, measured, certain, force)
+            prediction = self.hear(batch, measured, force)
         elif self.card.calibration:
             masks, logits = self._graphs.run("assess", ["mask", LOGITS], self._own_input(batch))
             prediction = Prediction(masks, np.count_nonzero(batch, axis=1), logits, rule)
@@ -165,11 +164,7 @@ class Model:
         return Stream(self, agreement, label_probability)
 
     def hear(
-        self,
-        batch: np.ndarray,
-        noise: np.ndarray | None = None,
-        certain: bool = False,
-        force: bool = False,
+        self, batch: np.ndarray, noise: np.ndarray | None = None, force: bool = False
     ) -> Prediction:
         """A default model's `assess`, for (B, m) readings as `run` takes them."""
         masks, logits, judgement, lifted = self._heard(batch, noise)
@@ -184,7 +179,7 @@ class Model:
             _labels=self.labels,
             _classify=self._classify if self.labels else None,
         )
-        return judged(prediction, judgement, certain, force) if self.has_judge else prediction
+        return judged(prediction, judgement, force) if self.has_judge else prediction
 
     def run(self, batch: np.ndarray) -> np.ndarray:
         """The outputs for (B, m) readings, unchecked. A missing reading is 0, or off the end."""

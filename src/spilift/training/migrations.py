@@ -29,6 +29,8 @@ def current_settings(settings: dict[str, Any]) -> dict[str, Any]:
     if _is_run_of_format_1(settings):
         defaults = {name: field.default for name, field in Recipe.model_fields.items()}
         current = defaults | _BEFORE_THEIR_KEYS | current
+    if settings.keys() >= _OF_EVERY_RUN:
+        current.setdefault("labels", None)
     if is_outdated(settings) or current.get("lift") == "auto":
         current["lift"] = None
     if current.get("lift") in ("backprojection", "regression", "dense"):
