@@ -14,9 +14,9 @@ _SAMPLED_SIDE = 64
 """Sums over this many pixels a side are as good as sums over all."""
 _SURELY_PRESENT = 4
 """Expected pixels from which a class counts in full."""
-_EMPTY_FROM, _UNFAMILIAR_FROM = 0.3, 0.6
+_EMPTY_FROM, _NOISY_FROM, _UNFAMILIAR_FROM = 0.3, 0.5, 0.6
 """The judge's probabilities from which it gives those verdicts. On validation scenes, the first
-calls at most 0.5% of sound captures empty, and then promises little for them."""
+two each take at most about 0.5% of sound captures."""
 _CERTAIN_LOGIT = 20
 
 
@@ -189,6 +189,8 @@ def judged(batch: Prediction, judgement: np.ndarray, force: bool) -> Prediction:
 def _verdict(odds: dict[str, float], refuse_from: float) -> str:
     if odds[EMPTY] > _EMPTY_FROM:
         return EMPTY
+    if odds[TOO_NOISY] > _NOISY_FROM:
+        return TOO_NOISY
     if odds[OTHER_PATTERNS] + odds[TOO_NOISY] > refuse_from:
         if odds[TOO_NOISY] > odds[OTHER_PATTERNS]:
             return TOO_NOISY
