@@ -6,9 +6,11 @@ It also times preparing new patterns.
 """
 
 import argparse
+import json
 import os
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +47,10 @@ parser.add_argument("--steps", type=int, default=1500)
 arguments = parser.parse_args()
 arguments.folder.mkdir(parents=True, exist_ok=True)
 np.save(arguments.folder / "speckle.npy", speckle(512, 64))
+# An S-matrix of 32x32 cells on the same 64x64 pixels, so that all models meet the same masks.
+cyclic = Acquisition.named("s-matrix", 32)
+cyclic = replace(cyclic, patterns=replace(cyclic.patterns, size=(64, 64)))
+(arguments.folder / "s-matrix.json").write_text(json.dumps({"acquisition": cyclic.to_record()}))
 
 
 def trained(name, **settings):
@@ -59,11 +65,10 @@ dataset = dataset_for(general, arguments.data)
 for name, settings in {
     "fourier": {"patterns": "fourier"},
     "speckle": {"patterns": str(arguments.folder / "speckle.npy")},
-    "s-matrix": {"patterns": "s-matrix", "measurements": 1023, "size": 32},
+    "s-matrix": {"patterns": str(arguments.folder / "s-matrix.json")},
 }.items():
-    alone = trained(name, subsets=False, **{"size": 64} | settings)
-    scenes = dataset if alone.size == general.size else arguments.data
+    alone = trained(name, subsets=False, size=64, **settings)
     models = general.with_patterns(alone.acquisition), alone
-    scores = [100 * spilift.evaluate(m, scenes, snr=30)["foreground_miou"] for m in models]
+    scores = [100 * spilift.evaluate(m, dataset, snr=30)["foreground_miou"] for m in models]
     print(f"{name}: never trained on {scores[0]:.1f}, alone {scores[1]:.1f}", flush=True)
 preparation_seconds(general)

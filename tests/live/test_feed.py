@@ -299,5 +299,7 @@ def test_colour_scenes_become_grey_as_the_models_own_did(tmp_path):
     colour = np.random.default_rng(0).integers(100, 140, (128, 128, 3), np.uint8)
     Image.fromarray(colour).save(path := tmp_path / "cell.png")
     bench = open_bench("simulated", scenes=path, realtime=False)
-    (frame,) = frames_of(spilift.load("cells"), bench, count=1)
+    model = spilift.load("cells")
+    model.card = replace(model.card, grey="clahe")
+    (frame,) = frames_of(model, bench, count=1)
     np.testing.assert_allclose(frame.shot.scene, read_scene(path, 128, "clahe") / 255, atol=1e-3)

@@ -108,6 +108,7 @@ def test_contract(system, lift, tmp_path):
     if system in ("compact", "stsf", "spifs"):
         settings |= {"auxiliary": "fixed", "subsets": False, "faults": 0}
     rate = 1e-3 if probe else 3e-3 if system == "stsf" else 1e-2
+    rate = 1e-3 if lift == "state-space" else rate
     recipe = make_recipe("boxes", system=system, lift=lift, learning_rate=rate, **settings)
     # Without DC, min-max scaling does not bury the signal, and a few steps are enough.
     acquisition = Acquisition.named("radial", 32, 65).take(slice(1, None))

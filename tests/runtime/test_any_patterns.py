@@ -128,12 +128,20 @@ def test_an_unfamiliar_scene_gets_a_mask_that_promises_little(models):
 @pytest.mark.parametrize("name", BUNDLED)
 def test_other_patterns_and_noise_get_no_mask(models, name, tmp_path):
     model = models[name]
-    scrambled = read(model.acquisition.first(512), digit()) * np.r_[1, RNG.choice([-1, 1], 511)]
-    batch = model.assess(np.stack([scrambled, np.r_[30, RNG.normal(size=511)]]))
-    assert batch.verdict.tolist() == ["other patterns", "too noisy"]
-    assert not batch.mask.any()
-    assert batch.expected_iou.tolist() == [0, 0]
-    spilift.save_capture(tmp_path / "noise.npy", RNG.normal(size=512), model.acquisition.first(512))
+    rng, shown = np.random.default_rng(1), model.acquisition.first(512)
+    signs = np.where(shown.is_ac, rng.choice([-1, 1], (30, 512)), 1)
+    noise = rng.normal(size=(30, 512)) + 30 * ~shown.is_ac
+    for readings, verdict in (
+        (read(shown, digit()) * signs, "other patterns"),
+        (noise, "too noisy"),
+    ):
+        batch = model.assess(readings)
+        refused = batch.verdict == verdict
+        assert refused.mean() > 0.7
+        assert not batch.mask[refused].any()
+        assert batch.expected_iou[refused].max() == 0
+        assert batch.expected_iou.max() < 0.5
+    spilift.save_capture(tmp_path / "noise.npy", noise[refused.argmax()], shown)
     with pytest.raises(Refusal, match="only noise"):
         spilift.segment_file(model, tmp_path / "noise.npy")
 

@@ -36,6 +36,6 @@ def test_two_processes_train_as_one_does(folder, tmp_path):
     one, two, start = (
         load_file(tmp_path / name / "weights.safetensors") for name in ("one", "two", "start")
     )
-    for name in ("refiner.stem.0.weight", "decoder.logits.weight", "patterns.shades"):
+    for name in ("lift.pictures.0.weight", "decoder.logits.weight", "patterns.shades"):
         assert (two[name] - one[name]).norm() < 0.05 * (start[name] - one[name]).norm()
     assert spilift.load(tmp_path / "two").acquisition.order == "learned"

@@ -72,7 +72,7 @@ def test_large_scenes_give_their_own_readings_however_they_are_worked_on(folder,
     recipe = make_recipe(str(folder), size=256, batch=16, **plain)
     dataset = load_dataset(str(folder), 256)
     source = SimulatedSource(recipe, dataset, patterns, torch.nn.Identity(), torch.device("cpu"))
-    source.augment = AffineAugmentation(0, False, False, False)
+    source._motion = AffineAugmentation(0, False, False, False)
     batch, expected = source.at(7), dataset.train.scenes().reshape(16, -1) @ patterns.matrix().T
     chosen = np.abs(batch.inputs.numpy()[:, None] - expected).sum(axis=2).argmin(axis=1)
     np.testing.assert_allclose(batch.inputs, expected[chosen], atol=0.1)
