@@ -8,7 +8,6 @@ from itertools import count
 
 import torch
 from common import median_seconds, print_machine
-from spilift.training.batches import Batches
 
 from spilift import Acquisition
 from spilift.datasets import load_dataset
