@@ -52,6 +52,13 @@ def writing(path: Path) -> Iterator[None]:
         ) from error
 
 
+def cache_folder() -> Path:
+    """Where downloads and prepared lifts are kept."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("SPILIFT_CACHE") or user_cache_path("spilift"))
+
+
 def scratch_in(folder: Path, suffix: str = "") -> Path:
     """A hidden name that no other thread or process takes."""
     return folder / f"{PARTIAL_PREFIX}{os.urandom(6).hex()}{suffix}"

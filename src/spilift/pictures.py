@@ -84,11 +84,6 @@ def has_mask_palette(path: Path) -> bool:
         return False
 
 
-def save_png(path: Path, output: np.ndarray) -> None:
-    with atomic(path, durable=False) as scratch:
-        scratch.write_bytes(png_bytes(output))
-
-
 @contextmanager
 def figure(
     path: Path, width: float, height: float, outputs: Outputs | None = None, kind: str = "figure"

@@ -24,23 +24,33 @@ class Task:
     """The scores by which a checkpoint can be chosen."""
 
 
-def _score_masks(respond: Respond, split: Split, classes: Sequence[str]) -> dict[str, Any]:
+def scene_confusions(respond: Respond, split: Split, classes: int) -> np.ndarray:
+    """(n, K, K) pixel counts of each scene, true class by predicted class."""
     assert split.masks is not None
-    confusions = [
-        confusion_matrices(split.masks[chunk], respond(split.scenes(chunk)), len(classes))
+    parts = [
+        confusion_matrices(split.masks[chunk], respond(split.scenes(chunk)), classes)
         for chunk in split.chunks()
     ]
-    return mask_scores(np.concatenate(confusions), classes)
+    return np.concatenate(parts)
 
 
-def _score_images(respond: Respond, split: Split, _classes: Sequence[str]) -> dict[str, Any]:
+def scene_fidelities(respond: Respond, split: Split) -> tuple[np.ndarray, np.ndarray]:
+    """The (n,) PSNR and the (n,) SSIM of each scene's image."""
     psnrs, ssims = [], []
     for chunk in split.chunks():
         scenes = split.scenes(chunk)
         images = respond(scenes)
         psnrs.append(psnr(scenes, images))
         ssims.append(ssim(scenes, images))
-    return fidelity_scores(np.concatenate(psnrs), np.concatenate(ssims))
+    return np.concatenate(psnrs), np.concatenate(ssims)
+
+
+def _score_masks(respond: Respond, split: Split, classes: Sequence[str]) -> dict[str, Any]:
+    return mask_scores(scene_confusions(respond, split, len(classes)), classes)
+
+
+def _score_images(respond: Respond, split: Split, _classes: Sequence[str]) -> dict[str, Any]:
+    return fidelity_scores(*scene_fidelities(respond, split))
 
 
 MASK = Task("mask", True, _score_masks, ("mixed_miou", "foreground_miou", "mdice"))

@@ -13,10 +13,8 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.request import urlopen
 
-from platformdirs import user_cache_path
-
 from spilift.errors import SpiliftError
-from spilift.files import atomic
+from spilift.files import atomic, cache_folder
 
 log = logging.getLogger(__name__)
 
@@ -76,10 +74,6 @@ SOURCES["mnist-labels"] = Source(
     _fetch_idx_labels,
     "1793e3d6c9c0ae074e4b71bc56a705320869f09874bc598aa07b50faa179a7fd",
 )
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("SPILIFT_CACHE") or user_cache_path("spilift"))
 
 
 def locate(name: str) -> Path:

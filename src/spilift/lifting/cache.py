@@ -1,6 +1,5 @@
 """Lifts that are kept: the last few in memory, and those that were slow to prepare on disk."""
 
-import os
 import time
 import zipfile
 from collections import defaultdict
@@ -12,7 +11,7 @@ import numpy as np
 
 from spilift import __version__
 from spilift.errors import SpiliftError
-from spilift.files import atomic
+from spilift.files import atomic, cache_folder
 from spilift.lifting.factors import Factors, factorise
 from spilift.lifting.lift import Lift, lifted_length, noise_limit
 from spilift.lifting.prior import Prior
@@ -63,9 +62,7 @@ def lift_for(prior: Prior, acquisition: Acquisition, grid: int) -> Lift:
 
 @lru_cache(maxsize=24)
 def _kept_lift(prior: Prior, acquisition: Acquisition, encoding: Encoding, grid: int) -> Lift:
-    from platformdirs import user_cache_path
-
-    folder = Path(os.environ.get("SPILIFT_CACHE") or user_cache_path("spilift")) / "lifts"
+    folder = cache_folder() / "lifts"
     parts = __version__, prior.fingerprint, acquisition.fingerprint, encoding.name, grid
     path = folder / f"{'-'.join(map(str, parts))}.npz"
     try:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from spilift.datasets import Split
-from spilift.metrics import best_constant_mask, confusion_matrices, per_image_iou, psnr, ssim
+from spilift.metrics import best_constant_mask, per_image_iou
 from spilift.metrics.overlap import pooled_scores
 from spilift.optics import Acquisition, simulate
 from spilift.optics.noise import noise_level
@@ -15,6 +15,7 @@ from spilift.runtime import Model
 from spilift.studies.jobs import Findings, Job, dataset_of
 from spilift.studies.records import FLOOR, USUAL_COUNT, Record
 from spilift.studies.resampling import bootstrap, bootstrap_mean
+from spilift.tasks import scene_confusions, scene_fidelities
 
 GALLERY_SCENES = 6
 _COMPARED_SCENES = 200
@@ -78,16 +79,6 @@ def _gallery_title(noise: Condition) -> str:
     return f"At {noise['snr_db']} dB" if noise else "Without noise"
 
 
-def _confusions(responder: Responder, test: Split, classes: int) -> np.ndarray:
-    """(n, K, K) pixel counts of each test scene, true class by predicted class."""
-    assert test.masks is not None
-    parts = [
-        confusion_matrices(test.masks[chunk], responder(test.scenes(chunk)), classes)
-        for chunk in test.chunks()
-    ]
-    return np.concatenate(parts)
-
-
 def pooled_with_spread(confusions: np.ndarray, metric: str) -> dict[str, Any]:
     """A score of (n, K, K) confusions. Each resample is pooled first, as the score itself is."""
     return bootstrap(
@@ -97,22 +88,14 @@ def pooled_with_spread(confusions: np.ndarray, metric: str) -> dict[str, Any]:
 
 def _records(responder: Responder, test: Split, model: Model, fields: Condition) -> list[Record]:
     if model.classes:
-        confusions = _confusions(responder, test, len(model.classes))
+        confusions = scene_confusions(responder, test, len(model.classes))
         found = {
             metric: pooled_with_spread(confusions, metric)
             for metric in ("foreground_miou", "foreground_mdice")
         }
     else:
-        psnrs, ssims = [], []
-        for chunk in test.chunks():
-            scenes = test.scenes(chunk)
-            images = responder(scenes)
-            psnrs.append(psnr(scenes, images))
-            ssims.append(ssim(scenes, images))
-        found = {
-            "psnr": bootstrap_mean(np.concatenate(psnrs)),
-            "ssim": bootstrap_mean(np.concatenate(ssims)),
-        }
+        psnrs, ssims = scene_fidelities(responder, test)
+        found = {"psnr": bootstrap_mean(psnrs), "ssim": bootstrap_mean(ssims)}
     return [Record(metric=metric, **figure, **fields) for metric, figure in found.items()]
 
 
@@ -160,7 +143,7 @@ def failures(job: Job) -> Findings:
         found.pictures["Mean occupancy", label] = (masks > 0).mean(axis=0, keepdims=True)
 
     noise: Condition = {"snr_db": 20}
-    confusions = _confusions(partial(respond, model, noise, rng), test, len(model.classes))
+    confusions = scene_confusions(partial(respond, model, noise, rng), test, len(model.classes))
     failed = per_image_iou(confusions) < _FAILED_IOU
     areas = confusions[:, :, 1:].sum(axis=(1, 2)) / confusions[:, 1:].sum(axis=(1, 2)).clip(1)
     signs = {
