@@ -1,25 +1,31 @@
 """Train, export and compare every system on this machine's GPU, and time two of them.
 
-python benchmarks/gpu_check.py [--device cpu]
+python benchmarks/gpu_check.py [--device cpu] [--workers 8]
 
 A system passes if it trains to finite weights in each precision, and its model file, on the CPU,
 gives the validation score that the network had on the device. In float32, its first gradient must
-also be the CPU's.
+also be the CPU's. The outputs that a study takes on the device must be the file's.
 """
 
 import argparse
+import itertools
 import sys
 import tempfile
 import time
 import traceback
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import torch
 from unseen import write_folder
 
 import spilift
+from spilift.studies.on_device import DeviceModel, trained_network
 from spilift.systems import SYSTEMS
-from spilift.training import make_recipe
+from spilift.training import Recipe, make_recipe
+from spilift.training.folder import RunFolder
 from spilift.training.hardware import make_fabric
 from spilift.training.patterns import starting_patterns
 from spilift.training.presets import dataset_for
@@ -59,6 +65,13 @@ def check(device, precision, data, run, settings):
     if model.card.recipe["trains_on"] != "scenes":
         gap = abs(exported - model.card.scores[name])
         assert gap < SCORE_TOLERANCE[name], f"the file's {name} differs by {gap:.3f}"
+    if not model.reads_any_patterns and model.card.parameters:
+        recipe = Recipe.model_validate(model.card.recipe)
+        network = trained_network(recipe, model, RunFolder(Path(run)))
+        readings = model.acquisition.measure(dataset_for(recipe).val.scenes())
+        here = DeviceModel(model, network, device).run(readings).astype(float)
+        gap = abs(here - model.run(readings)).mean()
+        assert gap < 0.01, f"a study's outputs differ from the file's by {gap:.3f}"
     if precision == "float32" and model.card.parameters:
         here, there = (gradient(where, data, settings) for where in (device, "cpu"))
         gap = (here - there).norm() / there.norm()
@@ -74,24 +87,36 @@ def samples_a_second(device, data, system):
     return TIMED_STEPS * trainer.source.size / (time.perf_counter() - start)
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--device", default="auto")
-asked = parser.parse_args().device
-hardware = make_fabric(asked)[1]
-device, failed = hardware["device"], 0
-if device == "cpu" and asked != "cpu":
-    sys.exit("Torch finds no GPU here. To try the check itself, add --device cpu.")
-precisions = {"float32", hardware["precision"]} | ({"float16"} if device == "cuda" else set())
-with tempfile.TemporaryDirectory() as scratch:
-    data = str(write_folder(Path(scratch, "scenes"), 60, 128))
-    for index, variant in enumerate(VARIANTS):
-        for precision in sorted(precisions):
-            try:
-                check(device, precision, data, f"{scratch}/{index}{precision}", SMALL | variant)
-                print(f"{variant}, {precision}: passed", flush=True)
-            except Exception:  # One system's fault must not hide the others'.
-                failed += 1
-                print(f"{variant}, {precision}: FAILED\n{traceback.format_exc()}", flush=True)
-    for system in ("compact", "stsf"):
-        print(f"{system} on {device}: {samples_a_second(device, data, system):.0f} samples/s")
-sys.exit(1 if failed else 0)
+def outcome(device, data, variant, precision):
+    try:
+        with tempfile.TemporaryDirectory() as run:
+            check(device, precision, data, run, SMALL | variant)
+    except Exception:  # One system's fault must not hide the others'.
+        return f"{variant}, {precision}: FAILED\n{traceback.format_exc()}"
+    return f"{variant}, {precision}: passed"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--workers", type=int, default=1, help="checks to run at once")
+    asked = parser.parse_args()
+    hardware = make_fabric(asked.device)[1]
+    device, failed = hardware["device"], False
+    if device == "cpu" and asked.device != "cpu":
+        sys.exit("Torch finds no GPU here. To try the check itself, add --device cpu.")
+    precisions = {"float32", hardware["precision"]} | ({"float16"} if device == "cuda" else set())
+    cases = zip(*itertools.product(VARIANTS, sorted(precisions)), strict=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        data = str(write_folder(Path(scratch, "scenes"), 60, 128))
+        with ProcessPoolExecutor(asked.workers, get_context("spawn")) as pool:
+            for line in pool.map(partial(outcome, device, data), *cases):
+                print(line, flush=True)
+                failed = failed or not line.endswith("passed")
+        for system in ("compact", "stsf"):
+            print(f"{system} on {device}: {samples_a_second(device, data, system):.0f} samples/s")
+    sys.exit(1 if failed else 0)
+
+
+if __name__ == "__main__":
+    main()

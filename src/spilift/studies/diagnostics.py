@@ -5,18 +5,17 @@ from functools import partial
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 
 from spilift.metrics import psnr
 from spilift.studies.jobs import Findings, Job, dataset_of
+from spilift.studies.on_device import trained_network
 from spilift.studies.records import Record
 from spilift.studies.scores import GALLERY_SCENES, about, scores
 from spilift.training.folder import RunFolder
 from spilift.training.hardware import make_fabric
 from spilift.training.patterns import starting_patterns
-from spilift.training.presets import network_for
 from spilift.training.schedule import Schedule
-from spilift.training.trainer import Trainer, network_weights
+from spilift.training.trainer import Trainer
 
 _AUXILIARY_SCENES = 60
 _PHASE_EPOCHS = (2.7, 5.4, 9)
@@ -32,8 +31,7 @@ def components(job: Job) -> Findings:
         record(metric="validation_mdice", step=entry["step"], value=entry["foreground_mdice"])
         for entry in json.loads(folder.history.read_bytes())
     ]
-    network = network_for(job.recipe, model.acquisition, len(model.classes)).eval()
-    network.load_state_dict(network_weights(load_file(folder.weights)))
+    network = trained_network(job.recipe, model, folder)
     sample = job.test.thinned(_AUXILIARY_SCENES)
     with torch.no_grad():
         inputs = network.front(torch.from_numpy(model.acquisition.measure(sample.scenes())))

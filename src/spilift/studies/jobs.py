@@ -17,9 +17,12 @@ from spilift.files import atomic, write_text
 from spilift.runtime import Model
 from spilift.runtime.model import MODEL_FILE
 from spilift.studies.declaration import Study
+from spilift.studies.on_device import DeviceModel, trained_network
 from spilift.studies.records import Record, write_records
 from spilift.studies.scales import Scale
 from spilift.training import Recipe, train_recipe
+from spilift.training.folder import RunFolder
+from spilift.training.hardware import choose_device
 from spilift.training.presets import dataset_for
 
 RUNS, RESULTS = "runs", "results"
@@ -118,7 +121,11 @@ class Job:
     def model(self) -> Model:
         if not self.is_trained:
             train_recipe(self.recipe, self.run, device=self.device)
-        return spilift.load(self.run)
+        model, folder = spilift.load(self.run), RunFolder(self.run)
+        device = choose_device(self.device)
+        if device == "cpu" or model.reads_any_patterns or not folder.weights.is_file():
+            return model
+        return DeviceModel(model, trained_network(self.recipe, model, folder), device)
 
     def save(self, findings: Findings) -> None:
         recipe = self.recipe

@@ -22,7 +22,7 @@ from spilift.studies.planning import UNTRAINED, estimate_seconds, plan_jobs
 from spilift.studies.records import RECORDS_FILE, read_records, write_records
 from spilift.studies.report import REPORT_FILE, write_report
 from spilift.studies.scales import SCALES
-from spilift.training.hardware import make_fabric
+from spilift.training.hardware import choose_device
 
 log = logging.getLogger(__name__)
 
@@ -138,5 +138,5 @@ def _carried_out(
 
 def usual_workers(device: str, scale: str) -> int:
     """Small networks gain more from a run on each core than from sharing them out."""
-    on_cpu = make_fabric(device)[1]["device"] == "cpu"
+    on_cpu = choose_device(device) == "cpu"
     return min(torch.get_num_threads(), 8) if on_cpu and scale == "cpu" else 1

@@ -1,6 +1,7 @@
 """Choosing the device and precision, and arranging a network to run fast on them."""
 
 import ctypes
+import os
 import platform
 from typing import Any
 
@@ -10,14 +11,18 @@ from torch import nn
 
 from spilift.errors import SpiliftError
 from spilift.networks.fast_layers import use_fast_layers
+from spilift.networks.unetpp import UNetPlusPlus
 from spilift.training.distributed import launch
 
 PRECISIONS: dict[str, Any] = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
 
 
-def _available() -> list[str]:
+def choose_device(asked: str = "auto") -> str:
     found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    return [name for name, present in found.items() if present] + ["cpu"]
+    available = [name for name, present in found.items() if present] + ["cpu"]
+    if asked not in ("auto", *available):
+        raise SpiliftError(f"There is no '{asked}' device here. Use: {', '.join(available)}.")
+    return available[0] if asked == "auto" else asked
 
 
 def fastest_precision(device: str) -> str:
@@ -30,10 +35,7 @@ def fastest_precision(device: str) -> str:
 
 def make_fabric(device: str = "auto", precision: str = "auto") -> tuple[Fabric, dict[str, Any]]:
     """The Fabric, and a description of it for the model's card."""
-    available = _available()
-    device = available[0] if device == "auto" else device
-    if device not in available:
-        raise SpiliftError(f"There is no '{device}' device here. Use: {', '.join(available)}.")
+    device = choose_device(device)
     precision = fastest_precision(device) if precision == "auto" else precision
     if precision not in PRECISIONS:
         raise SpiliftError(f"Unknown precision '{precision}'. Use: {', '.join(PRECISIONS)}.")
@@ -53,6 +55,17 @@ def tune(network: nn.Module, device: torch.device, stand_ins: bool) -> None:
         _keep_freed_memory()
         if stand_ins:
             use_fast_layers(network)
+    if device.type == "cuda" and os.environ.get("SPILIFT_COMPILE") == "1":
+        for module in network.modules():
+            if isinstance(module, UNetPlusPlus):
+                _compile_training(module)
+
+
+def _compile_training(module: nn.Module) -> None:
+    """Validation stays as it is, since each new batch size would take a minute to compile."""
+    plain = module.forward
+    compiled = torch.compile(plain, dynamic=False)
+    module.forward = lambda maps: (compiled if module.training else plain)(maps)
 
 
 def keep_batch_norms_contiguous(network: nn.Module) -> None:
