@@ -44,11 +44,13 @@ def test_bfloat16_gives_nearly_the_gradients_of_float32(folder, system):
         fabric = make_fabric("cpu", precision)[0]
         trainer = trainer_for(folder, fabric, system=system, width=1 / 8, batch=8)
         trainer.network.refiner.register_forward_hook(lambda *call: types.append(call[2].dtype))
+        # A new network draws nearly one map for all scenes, so batch norm would magnify rounding.
+        trainer.network.eval()
         fabric.backward(trainer.losses(0, False)[0])
         reached = [p.grad for p in trainer.network.parameters() if p.grad is not None]
         gradients.append(torch.cat([gradient.flatten() for gradient in reached]))
     assert types == [torch.float32, torch.bfloat16]
-    assert torch.cosine_similarity(*gradients, dim=0) > 0.7
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.95
 
 
 def test_batch_norm_can_be_kept_from_channels_last_in_both_directions():

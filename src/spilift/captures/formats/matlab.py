@@ -1,7 +1,6 @@
 """MAT files up to version 7, through SciPy. Version 7.3 is HDF5."""
 
 import math
-import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -17,13 +16,9 @@ from spilift.captures.formats.contents import (
 from spilift.captures.formats.nested import Unread, gather, matlab_object
 from spilift.errors import SpiliftError
 
-_OBJECT = "None"
-"""What SciPy calls every object, such as a table or a DAQ session."""
-
 
 def _read(source: Source) -> Contents:
     from scipy.io import loadmat, whosmat
-    from scipy.io.matlab import varmats_from_mat
 
     # SciPy cannot list a file with an object, but it reads one.
     with suppress(TypeError):
@@ -31,16 +26,7 @@ def _read(source: Source) -> Contents:
         check_value_count(sum(math.prod(shape) for _, shape, kind in listed if kind != "sparse"))
         if len({name for name, _, _ in listed}) < len(listed):
             raise SpiliftError("It holds several variables of one name. Save each under its own.")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", f'Duplicate variable name "{_OBJECT}"')
-        variables = loadmat(str(source.path))
-    if variables.pop(_OBJECT, None) is not None:
-        # Each object has replaced the one before, so they are read again one by one.
-        with source.path.open("rb") as file:
-            for name, part in varmats_from_mat(file):
-                if name == _OBJECT:
-                    found = loadmat(part)[_OBJECT]
-                    variables[found["s0"].item().decode()] = found
+    variables = loadmat(str(source.path), spmatrix=False)
     return gather({name: _plain(v) for name, v in variables.items() if not name.startswith("__")})
 
 
@@ -51,7 +37,7 @@ def _plain(value: Any) -> Any:
     if value is None or isinstance(value, MatlabFunction):
         return None
     if isinstance(value, MatlabOpaque):
-        return matlab_object(value["s2"].item().decode())
+        return matlab_object(value["_Class"].item())
     if not isinstance(value, np.ndarray):
         return Unread("sparse")
     array = np.squeeze(np.asarray(value))
