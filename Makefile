@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ONNX Runtime and h5py have no build for Python 3.15 yet.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test lint gpu-check
@@ -27,8 +28,6 @@ $(BIN)/pip:
 	$(BIN)/pip install -q -e .
 	touch $@
 
-# The tests run on this torch. It comes first, so that nothing else chooses another.
 .venv/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/pip install -q -e ".[dev]"
 	touch $@
