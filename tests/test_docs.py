@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import shutil
@@ -19,7 +20,7 @@ from spilift.studies.catalogue import STUDIES
 ROOT = Path(__file__).parents[1]
 PAGES = [
     path.relative_to(ROOT).as_posix()
-    for pattern in ("*.md", "docs/*.md", "src/**/*.md")
+    for pattern in ("*.md", "docs/**/*.md", "docs/examples/*.ipynb", "src/**/*.md")
     for path in sorted(ROOT.glob(pattern))
 ]
 SHRUNK = {
@@ -30,8 +31,16 @@ SHRUNK = {
 }
 
 
+def prose(page):
+    text = (ROOT / page).read_text("utf-8")
+    if not page.endswith(".ipynb"):
+        return text
+    cells = json.loads(text)["cells"]
+    return "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
+
+
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", prose(page), re.DOTALL)
 
 
 def commands(page):
@@ -87,7 +96,7 @@ def test_command_examples_run(page, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", (ROOT / page).read_text("utf-8")):
+    for file, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose(page)):
         target = (ROOT / page).parent / file if file else ROOT / page
         assert target.exists(), file
         if anchor:
