@@ -69,6 +69,12 @@ def test_the_example_of_other_patterns_finds_its_bar():
     assert np.mean(names["result"].mask == np.kron(names["scene"], np.ones((2, 2)))) > 0.98
 
 
+def test_the_example_of_labels_names_its_digit():
+    names = {}
+    exec(blocks("docs/labels.md", "python")[0], names)
+    assert names["prediction"].label == "7"
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
 def test_command_examples_run(page, tmp_path, monkeypatch, capsys):
     """In order, on tiny data that stands in for each dataset, with simulated hardware."""
@@ -82,7 +88,7 @@ def test_command_examples_run(page, tmp_path, monkeypatch, capsys):
     if page == "docs/own-network.md":
         # The paper's six lifts have their own test.
         monkeypatch.setitem(STUDIES, "lifts", replace(STUDIES["lifts"], arms=[]))
-        Path("my_file.py").write_text(blocks(page, "python")[0])
+        Path("my_file.py").write_text("\n".join(blocks(page, "python")), "utf-8")
     if page == "docs/live.md":
         place_model("digits", Path("runs/mine"))
     for words in commands(page):
