@@ -28,8 +28,10 @@ _TINT, _OUTLINE = 60, 255
 def as_picture(output: np.ndarray) -> Image.Image:
     """uint8 class ids as a palette image whose values are those ids; floats in [0, 1] as grey.
 
-    (H, W, 3) uint8 are colours.
+    (H, W, 3) uint8 are colours, and (C, H, W) floats are channels.
     """
+    if output.ndim == 3 and output.dtype != np.uint8:
+        return Image.merge("RGB", [as_picture(plane) for plane in _as_rgb(output)])
     if output.ndim == 3:
         return Image.fromarray(output)
     if output.dtype != np.uint8:
@@ -38,6 +40,11 @@ def as_picture(output: np.ndarray) -> Image.Image:
     # All 256 entries, or Pillow would pack the ids into fewer bits.
     picture.putpalette(_PALETTE)
     return picture
+
+
+def _as_rgb(channels: np.ndarray) -> np.ndarray:
+    """(3, H, W): the means of the first, the middle and the last third of the channels."""
+    return channels.repeat(3, axis=0).reshape(3, -1, *channels.shape[1:]).mean(axis=1)
 
 
 def png_bytes(output: np.ndarray) -> bytes:

@@ -55,6 +55,9 @@ def train(
         bool | None,
         Option(help="Also learn to name scenes; by default from labels.csv or class folders."),
     ] = None,
+    colour: Annotated[
+        bool, Option("--colour", help="For three detectors: red, green and blue.")
+    ] = False,
     subsets: Annotated[
         bool | None, Option(help="Also learn from partial captures; compact does by default.")
     ] = None,
@@ -90,6 +93,7 @@ def train(
             "fit": fit,
             "start": start,
             "labels": labels,
+            "colour": colour or None,
         },
     }
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}

@@ -145,7 +145,7 @@ def load_wbc(framing: Framing, grey: str) -> Dataset:
     return Dataset("wbc", train, val, test, ("background", "cytoplasm", "nucleus"), grey)
 
 
-def load_carvana(framing: Framing) -> Dataset:
+def load_carvana(framing: Framing, grey: str = "luma") -> Dataset:
     folder = locate("carvana")
     masks = {path.stem: path for path in folder.glob("train_masks/*")}
     vehicles: dict[str, list[tuple[Path, Path]]] = {}
@@ -164,7 +164,7 @@ def load_carvana(framing: Framing) -> Dataset:
         while len(pairs) < tenth:
             pairs += vehicles[queue.pop(0)]
     test, val, train = (
-        _read_split(folder, sorted(pairs), framing, lambda mask: mask > 127)
+        _read_split(folder, sorted(pairs), framing, lambda mask: mask > 127, grey)
         for pairs in (*held_out, [pair for vehicle in queue for pair in vehicles[vehicle]])
     )
-    return Dataset("carvana", train, val, test, BINARY)
+    return Dataset("carvana", train, val, test, BINARY, grey)

@@ -9,6 +9,7 @@ from spilift.datasets.benchmarks import load_carvana, load_idx, load_wbc
 from spilift.datasets.dataset import SPLITS, Dataset
 from spilift.datasets.folder import load_folder, load_image_folder, scene_shapes
 from spilift.datasets.framing import Fit, Framing
+from spilift.datasets.images import COLOUR
 from spilift.datasets.layout import LABEL_FOLDERS
 from spilift.datasets.matching import match_classes
 from spilift.datasets.shapes import load_shapes
@@ -18,6 +19,7 @@ from spilift.optics.sizes import Size, SizeLike
 
 SPLIT_SEED = 42
 _IDX = ("mnist", "fashion-mnist")
+_IN_COLOUR = ("wbc", "carvana")
 _LONG_SIDE, _SIDE_STEP = 128, 8
 _WBC_LEVELS = ("level 0", "level 128", "level 255")
 
@@ -31,12 +33,17 @@ def is_named(data: str) -> bool:
 
 
 def _load_named(name: str, framing: Framing, grey: str | None) -> Dataset:
+    if grey == COLOUR and name not in _IN_COLOUR:
+        raise SpiliftError(
+            f"{name} is grey, and has no colour for several detectors. Use "
+            f"{', '.join(_IN_COLOUR)} or a folder of colour images."
+        )
     if name in _IDX:
         return load_idx(name, framing)
     if name == "wbc":
         return load_wbc(framing, grey or "clahe")
     if name == "carvana":
-        return load_carvana(framing)
+        return load_carvana(framing, COLOUR if grey == COLOUR else "luma")
     height, width = framing.size
     return load_shapes(height if height == width else framing.size)
 

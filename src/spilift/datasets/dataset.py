@@ -17,7 +17,7 @@ _CHUNK_PIXELS = 2**22
 class Split:
     names: tuple[str, ...]
     images: np.ndarray
-    """(n, H, W) uint8, or uint16 where the files are deeper."""
+    """(n, H, W) uint8, or uint16 where the files are deeper. (n, C, H, W) for several detectors."""
     masks: np.ndarray | None = None
     """(n, H, W) uint8 class ids; None where only images are needed."""
     labels: np.ndarray | None = None
@@ -26,9 +26,17 @@ class Split:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def channels(self) -> int:
+        return self.images.shape[1] if self.images.ndim == 4 else 1
+
     def scenes(self, which: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Some of the images as float32 in [0, 1]."""
         return to_unit(self.images[which])
+
+    def planes(self, which: slice | np.ndarray) -> np.ndarray:
+        """As `scenes`, but (n, C, H, W) even for one channel."""
+        return self.scenes(which).reshape(-1, self.channels, *self.images.shape[-2:])
 
     def chunks(self) -> Iterator[slice]:
         """Slices that each take about 16 MB as float32."""
@@ -78,10 +86,16 @@ class Dataset:
     more_labelled: Callable[[], Split] | None = None
     """Loads a larger training split, without masks, for the classifier."""
 
+    @property
+    def channels(self) -> int:
+        return max(split.channels for split in (self.train, self.val, self.test))
+
     def describe(self) -> list[str]:
         """The lines to show before training: the splits, each class's share, and the notes."""
         parts = self.train, self.val, self.test
         lines = ["Scenes: {:,} train, {:,} val, {:,} test".format(*map(len, parts))]
+        if self.channels > 1:
+            lines.append(f"Channels: {self.channels}, each with a detector of its own")
         if self.classes:
             counts = np.sum([part.class_counts(len(self.classes)) for part in parts], axis=0)
             lines += [
@@ -100,7 +114,7 @@ class Dataset:
         masks = [part.masks for part in parts if part.masks is not None]
         return Split(
             sum((part.names for part in parts), ()),
-            np.concatenate([part.images for part in parts]),
+            np.concatenate([part.images for part in parts if len(part)]),
             np.concatenate(masks) if masks else None,
             self._all_labels() if self.labels else None,
         )

@@ -23,7 +23,7 @@ from spilift.datasets.images import (
 )
 from spilift.datasets.labelling import label_masks
 from spilift.datasets.layout import any_labels, child, find_labels, find_places
-from spilift.datasets.pairing import Pair, listed_as_empty, pair_up
+from spilift.datasets.pairing import Pair, listed_as_empty, pages_as_bands, pair_up
 from spilift.datasets.splits import hold_out
 from spilift.datasets.suspects import leaks, suspects
 from spilift.errors import SpiliftError
@@ -111,6 +111,7 @@ def _given_splits(root: Path, notes: list[str]) -> dict[str | None, list[Pair]]:
         labels, scenes = find_labels(place), list_pictures(place.scenes, "images")
         if not scenes:
             raise SpiliftError(f"{place.scenes} holds no images. Put the scenes there.")
+        scenes = pages_as_bands(scenes, labels)
         empty = listed_as_empty(root, place.home, place.scenes, labels[0].path.parent)
         splits[place.split] = pair_up(scenes, labels, empty, notes)
         listed |= set(labels)

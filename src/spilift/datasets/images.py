@@ -1,13 +1,13 @@
-"""Decoding image files into grey scenes."""
+"""Decoding image files into scenes: grey, or with a plane for each detector."""
 
 import io
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -15,12 +15,16 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from spilift.datasets.framing import Fit, Framing
 from spilift.datasets.framing import resize_mask as resize_mask
 from spilift.errors import SpiliftError, import_extra
+from spilift.optics.channels import MOST_CHANNELS
 from spilift.optics.sizes import Size, SizeLike
 
 FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "GIF")
 SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif"})
 _QUARTER_TURNS = (5, 6, 7, 8)
-GREYS = ("luma", "clahe")
+COLOUR = "colour"
+GREYS = ("luma", "clahe", COLOUR)
+BANDS, DEEP_RGB = "bands", "deep_rgb"
+"""Keys of an image's `info`, for (C, H, W) pixels that Pillow cannot hold. It holds their grey."""
 _FALLING_GREYS = [level for level in range(255, -1, -1) for _ in "RGB"]
 _LUMA = np.array([4899, 9617, 1868]) / 2**14
 """ITU-R 601's weights as OpenCV rounds them, so that both of our decoders give the same grey."""
@@ -68,6 +72,37 @@ def open_image(path: Path, content: bytes | None = None) -> Image.Image:
             return image
 
 
+def open_scene(path: Path, content: bytes | None = None) -> Image.Image:
+    """As `open_image`, but a TIFF may hold bands: as the samples of a pixel, or as its pages."""
+    if path.suffix.lower() in (".tif", ".tiff"):
+        import tifffile
+
+        source = path if content is None else io.BytesIO(content)
+        with reading(path), suppress(tifffile.TiffFileError), tifffile.TiffFile(source) as file:
+            series = file.series[0]
+            if has_bands(file.pages.first) or series.ndim > file.pages.first.ndim:
+                axes = series.axes.index("Y"), series.axes.index("X")
+                pixels = np.moveaxis(series.asarray(), axes, (-2, -1))
+                if pixels.ndim == 3:
+                    return with_bands(pixels)
+    return open_image(path, content)
+
+
+def has_bands(page: Any) -> bool:
+    """Whether a TIFF page's samples are more than grey or RGB, with or without transparency."""
+    is_transparent = page.samplesperpixel in (2, 4) and any(page.extrasamples)
+    return page.samplesperpixel not in (1, 3) and not is_transparent
+
+
+def with_bands(planes: np.ndarray) -> Image.Image:
+    """The image of (C, H, W) bands."""
+    if len(planes) > MOST_CHANNELS:
+        raise ValueError(f"it has {len(planes)} bands; bin them to at most {MOST_CHANNELS}")
+    image = Image.fromarray(planes.mean(axis=0, dtype=np.float32))
+    image.info[BANDS] = planes
+    return image
+
+
 def describe_table(image: Image.Image) -> Image.Image:
     """Set `info["inverted"]` if the file's table shows its highest number as black."""
     tags = getattr(image, "tag_v2", {})
@@ -113,13 +148,14 @@ def is_deep(image: Image.Image) -> bool:
 def read_scene(path: Path, size: SizeLike, grey: str = "luma", fit: Fit = "stretch") -> np.ndarray:
     """(H, W) grey levels: uint8, or uint16 with its peak at 65535 for a deeper file.
 
-    Colour becomes grey by `luma`, or by `clahe`: WBC's equalised Lab lightness. `fit` is
-    `stretch`, or `pad` to keep the aspect ratio.
+    Colour becomes grey by `luma`, or by `clahe`: WBC's equalised Lab lightness. With `colour` it
+    stays (3, H, W), and a multi-band TIFF always gives (C, H, W). `fit` is `stretch`, or `pad` to
+    keep the aspect ratio.
 
     >>> read_scene(Path("cell.png"), (96, 128)).shape  # doctest: +SKIP
     (96, 128)
     """
-    return scene_of(open_image(path), path, size, grey, fit)
+    return scene_of(open_scene(path), path, size, grey, fit)
 
 
 def scene_of(
@@ -128,9 +164,15 @@ def scene_of(
     framing = Framing.of(size, fit)
     if grey not in GREYS:
         raise SpiliftError(f"Unknown grey conversion '{grey}'. Use one of: {', '.join(GREYS)}.")
+    if BANDS in image.info or grey == COLOUR:
+        with reading(path):
+            planes = image.info[BANDS] if BANDS in image.info else _colour_planes(image)
+        if planes.dtype != np.uint8:
+            return _deep_scene(planes, path, framing)
+        return np.stack([framing.scene(Image.fromarray(plane)) for plane in planes])
     if "deep_colour" in image.info:
         with reading(path):
-            return _deep_scene(_deep_colour_as_grey(image), path, framing)
+            return _deep_scene(_deep_pixels(image, as_grey=True), path, framing)
     if is_deep(image):
         return _deep_scene(np.asarray(image), path, framing)
     if grey == "clahe" and image.mode != "L":
@@ -146,8 +188,24 @@ def deep_luma(pixels: np.ndarray) -> np.ndarray:
     return luma if pixels.dtype.kind == "f" else np.floor(luma + 0.5)
 
 
-def _deep_colour_as_grey(image: Image.Image) -> np.ndarray:
+def _colour_planes(image: Image.Image) -> np.ndarray:
+    """(3, H, W): red, green and blue."""
+    if DEEP_RGB in image.info:
+        return image.info[DEEP_RGB]
+    if "deep_colour" in image.info:
+        return _deep_pixels(image, as_grey=False)
+    if is_deep(image):
+        return np.stack(3 * [np.asarray(image)])
+    return np.moveaxis(np.asarray(on_black(image).convert("RGB")), 2, 0)
+
+
+def _deep_pixels(image: Image.Image, as_grey: bool) -> np.ndarray:
     """Pillow keeps only the top byte of 16-bit colour: four bits of a 12-bit camera."""
+
+    def upright(plane: np.ndarray) -> np.ndarray:
+        stored = Image.fromarray(plane.astype(np.float32))
+        return np.asarray(turned(stored, image.info["orientation"]))
+
     content = image.info["deep_colour"]
     if image.format == "TIFF":
         import tifffile
@@ -155,11 +213,15 @@ def _deep_colour_as_grey(image: Image.Image) -> np.ndarray:
         with tifffile.TiffFile(io.BytesIO(content)) as file:
             page = file.pages.first
             if page.compression in tifffile.TIFF.DECOMPRESSORS:
-                luma = deep_luma(np.moveaxis(page.asarray(), page.axes.index("S"), -1))
-                stored = Image.fromarray(luma.astype(np.float32))
-                return np.asarray(turned(stored, image.info["orientation"]))
+                pixels = np.moveaxis(page.asarray(), page.axes.index("S"), -1)
+                if as_grey:
+                    return upright(deep_luma(pixels))
+                return np.stack([upright(pixels[..., index]) for index in range(3)])
     cv2 = import_extra("cv2", "train", "Reading 16-bit colour from PNG or from LZW-compressed TIFF")
-    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH)
+    encoded = np.frombuffer(content, np.uint8)
+    if as_grey:
+        return cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH)
+    return np.stack(cv2.split(cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR))[::-1])
 
 
 def is_signed(pixels: np.ndarray) -> bool:
@@ -176,7 +238,9 @@ def _deep_scene(pixels: np.ndarray, path: Path, framing: Framing) -> np.ndarray:
         pixels = pixels.astype(float) - float(pixels.min())
     # A file does not say how many of its bits the camera filled, and models ignore gain.
     scaled = pixels.astype(np.float32) / (float(pixels.max()) if pixels.max() > 0 else 1.0)
-    resized = framing.scene(Image.fromarray(scaled))
+    planes = scaled.reshape(-1, *scaled.shape[-2:])
+    resized = np.stack([framing.scene(Image.fromarray(plane)) for plane in planes])
+    resized = resized.reshape(*scaled.shape[:-2], *framing.size)
     return np.asarray((resized.clip(0, 1) * 65535).round(), np.uint16)
 
 
@@ -184,6 +248,13 @@ def stack_scenes(scenes: Iterable[np.ndarray], count: int, size: Size) -> np.nda
     """Filled as the scenes come, so that they are never held twice."""
     stack: np.ndarray = np.empty((count, *size), np.uint8)
     for index, scene in enumerate(scenes):
+        if not index:
+            stack = np.empty((count, *scene.shape), np.uint8)
+        if scene.shape != stack.shape[1:]:
+            counts = sorted(one.size // (size[0] * size[1]) for one in (scene, stack[0]))
+            raise SpiliftError(
+                f"Some scenes have {counts[1]} bands and others {counts[0]}. Give each the same."
+            )
         if scene.itemsize > stack.itemsize:
             shallow, stack = stack[:index], np.empty(stack.shape, np.uint16)
             np.multiply(shallow, _TO_16_BITS, out=stack[:index])

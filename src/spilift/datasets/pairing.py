@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
 from spilift.datasets.annotations import EMPTY_LIST, read_lines
 from spilift.datasets.entries import Entry, by_name, counting_order, folded
-from spilift.datasets.images import listing
+from spilift.datasets.images import listing, open_scene
+from spilift.datasets.stacks import TIFF_SUFFIXES
 from spilift.errors import SpiliftError
 
 _MASK_ENDINGS = ("", "_mask", "_masks", "_label", "_labels", "_seg", "_gt")
@@ -34,6 +36,15 @@ def _is_marked_empty(scene: Entry, listed: set[str]) -> bool:
     spellings = {str(name), name.name}
     spellings |= {spelling + scene.path.suffix.lower() for spelling in spellings}
     return _EMPTY_FOLDER in name.parts[:-1] or not listed.isdisjoint(spellings)
+
+
+def pages_as_bands(scenes: list[Entry], labels: Sequence[Entry]) -> list[Entry]:
+    """Where every file is a TIFF of several pages and no mask is, the pages are bands."""
+    are_stacks = all(scene.page and scene.path.suffix.lower() in TIFF_SUFFIXES for scene in scenes)
+    firsts = [scene for scene in scenes if scene.page == 1]
+    if not are_stacks or _has_stack(labels) or len(labels) > len(firsts):
+        return scenes
+    return [Entry(e.path, e.name, partial(open_scene, e.path), shape=e.shape) for e in firsts]
 
 
 def pair_up(

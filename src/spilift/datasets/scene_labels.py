@@ -161,9 +161,10 @@ def _with_bright_masks(dataset: Dataset) -> Dataset:
     """The judge needs a network that makes masks, so one learns to mark what is bright."""
 
     def masked(split: Split) -> Split:
-        masks = np.empty(split.images.shape, np.uint8)
+        masks = np.empty((len(split), *split.images.shape[-2:]), np.uint8)
         for mask, image in zip(masks, split.images, strict=True):
-            mask[:] = image > np.quantile(image, [_OUTLYING, 1 - _OUTLYING]).mean()
+            grey = image.mean(axis=0) if image.ndim == 3 else image
+            mask[:] = grey > np.quantile(grey, [_OUTLYING, 1 - _OUTLYING]).mean()
         return replace(split, masks=masks)
 
     train, val, test = map(masked, (dataset.train, dataset.val, dataset.test))

@@ -8,7 +8,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from PIL import Image, ImageSequence
 
-from spilift.datasets.images import deep_luma, describe_table, listing, reading
+from spilift.datasets.images import (
+    DEEP_RGB,
+    deep_luma,
+    describe_table,
+    has_bands,
+    listing,
+    reading,
+    with_bands,
+)
 from spilift.optics.sizes import Size
 
 Role = Literal["images", "masks"]
@@ -74,7 +82,7 @@ def tiff_pages(path: Path, role: Role) -> list[Page]:
 
 def _suits_pillow(page: Any) -> bool:
     if page.samplesperpixel > 1:
-        return page.dtype in ("uint8", "uint16")
+        return page.dtype in ("uint8", "uint16") and not has_bands(page)
     return page.dtype in _PILLOW_TYPES
 
 
@@ -84,7 +92,11 @@ def _tiff_page(path: Path, index: int, role: Role) -> Image.Image:
     with reading(path), tifffile.TiffFile(path) as file:
         page = file.pages[index]
         pixels = page.asarray()
-        return _picture(np.moveaxis(pixels, 0, -1) if page.axes == "SYX" else pixels, role)
+        if page.axes == "SYX":
+            pixels = np.moveaxis(pixels, 0, -1)
+        if role == "images" and has_bands(page.aspage()):
+            return with_bands(np.moveaxis(pixels, -1, 0))
+        return _picture(pixels, role)
 
 
 def array_pages(path: Path, role: Role) -> list[Page]:
@@ -206,13 +218,15 @@ def _picture(pixels: np.ndarray, role: Role) -> Image.Image:
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
     if pixels.ndim == 3 and pixels.shape[2] not in _CHANNELS:
-        raise ValueError(f"it has {pixels.shape[2]} channels; save it as grey or as RGB")
+        raise ValueError(f"it has {pixels.shape[2]} channels; save it as grey, RGB or a TIFF")
     if pixels.ndim == 3 and role == "masks":
         if pixels.max() == 1 or not np.array_equal(pixels, pixels.astype(np.uint8)):
             raise ValueError("its channels are no 8-bit colours; save one number for each class")
         pixels = pixels.astype(np.uint8)
     if pixels.dtype in (np.uint8, np.bool_):
         return Image.fromarray(np.ascontiguousarray(pixels))
-    if pixels.ndim == 3:
-        pixels = deep_luma(pixels)
-    return Image.fromarray(np.ascontiguousarray(pixels, np.float32))
+    if pixels.ndim == 2:
+        return Image.fromarray(np.ascontiguousarray(pixels, np.float32))
+    image = Image.fromarray(np.ascontiguousarray(deep_luma(pixels), np.float32))
+    image.info[DEEP_RGB] = np.moveaxis(pixels[..., :3], 2, 0)
+    return image

@@ -25,6 +25,9 @@ def suspects(dataset: Dataset, for_training: bool) -> Iterator[str]:
     ]
     if blank:
         yield f"These scenes are blank, but their masks are not: {listing(blank, most=_SHOWN)}."
+    images = dataset.train.images
+    if for_training and dataset.channels > 1 and all((one == one[0]).all() for one in images):
+        yield "The scenes are grey, so several detectors tell no more than one. Drop --colour."
     yield from leaks(dataset)
 
     trained = dataset.train.class_counts(len(dataset.classes))

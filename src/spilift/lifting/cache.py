@@ -13,7 +13,7 @@ from spilift import __version__
 from spilift.errors import SpiliftError
 from spilift.files import atomic, cache_folder
 from spilift.lifting.factors import Factors, factorise
-from spilift.lifting.lift import Lift, lifted_length, noise_limit
+from spilift.lifting.lift import Lift, join_channels, lifted_length, noise_limit
 from spilift.lifting.prior import Prior
 from spilift.optics import Acquisition
 from spilift.optics.encodings import Encoding
@@ -32,10 +32,15 @@ def lift_any(
     grid: int,
     noise: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Lift (B, M) float32 readings of which any may be missing, and so 0.
+    """Lift (B, M) or (B, C, M) float32 readings of which any may be missing, and so 0.
 
-    `noise` is each capture's standard deviation, where that was measured.
+    `noise` is the (B,) or (B, C) standard deviations, where those were measured.
     """
+    if readings.ndim == 3:
+        rows_of_channels = readings.reshape(-1, readings.shape[2])
+        noise = None if noise is None else noise.ravel()
+        each = lift_any(prior, acquisition, rows_of_channels, grid, noise)
+        return join_channels(each, readings.shape[1])
     lifted, groups = np.empty((len(readings), lifted_length(grid)), np.float32), defaultdict(list)
     for row, present in enumerate(readings != 0):
         groups[(present | ~acquisition.is_ac).tobytes()].append(row)

@@ -3,6 +3,7 @@
 import numpy as np
 from array_api_compat import array_namespace
 
+from spilift.lifting.channels import joined
 from spilift.lifting.factors import Factors, spectral_transform
 from spilift.lifting.prior import BAND, Prior, cosines
 from spilift.optics import Acquisition
@@ -38,10 +39,29 @@ def lifted_length(grid: int) -> int:
 
 
 def unpack(lifted: Array, grid: int) -> tuple[Array, Array, Array]:
-    """(B, VIEWS, grid, grid) pictures of unit RMS, their (B, CONTEXT), and the (B, EVIDENCE)."""
-    end = VIEWS * grid**2
+    """(B, VIEWS, grid, grid) pictures of unit RMS, their (B, CONTEXT), and the (B, EVIDENCE).
+
+    For several detectors, each of the three holds that of all the `joined` parts in turn.
+    """
+    end, parts = VIEWS * grid**2, int(lifted.shape[1]) // lifted_length(grid)
+    if parts > 1:
+        pictures, context, evidence = unpack(lifted.reshape(-1, lifted_length(grid)), grid)
+        pictures = pictures.reshape(-1, parts * VIEWS, grid, grid)
+        return (
+            pictures,
+            context.reshape(-1, parts * CONTEXT),
+            evidence.reshape(-1, parts * EVIDENCE),
+        )
     pictures = lifted[:, :end].reshape(-1, VIEWS, grid, grid)
     return pictures, lifted[:, end : end + CONTEXT], lifted[:, end + CONTEXT :]
+
+
+def join_channels(lifted: Array, channels: int) -> Array:
+    """One row for each capture, from one for each of its channels."""
+    lifted = lifted.reshape(-1, channels, int(lifted.shape[1]))
+    # The first of the evidence is how much likelier the readings are than noise alone.
+    figures, signal = lifted[..., -CONTEXT - EVIDENCE :], lifted[..., -EVIDENCE : 1 - EVIDENCE]
+    return joined(lifted[..., : -CONTEXT - EVIDENCE], figures, signal)
 
 
 def noise_limit(ac: np.ndarray, noise: np.ndarray, count: int) -> np.ndarray:
@@ -49,14 +69,14 @@ def noise_limit(ac: np.ndarray, noise: np.ndarray, count: int) -> np.ndarray:
 
     `count` is the number of AC patterns that the lift was prepared for.
     """
-    power = np.square(ac / np.maximum(noise[:, None], 1e-100), dtype=np.float64).sum(axis=1)
-    signal = np.maximum(power - np.count_nonzero(ac, axis=1), 1e-9)
+    power = np.square(ac / np.maximum(noise[..., None], 1e-100), dtype=np.float64).sum(axis=-1)
+    signal = np.maximum(power - np.count_nonzero(ac, axis=-1), 1e-9)
     return _NOISE_MARGIN * count / signal + 10 * _FAINTEST
 
 
-def noise_seen(lifted: np.ndarray) -> np.ndarray:
+def noise_seen(lifted: np.ndarray, grid: int) -> np.ndarray:
     """(B,): the noise level that the lift settled on."""
-    return np.exp(5 * lifted[:, -EVIDENCE - 1]) - _FAINTEST
+    return np.exp(5 * lifted[:, lifted_length(grid) - EVIDENCE - 1]) - _FAINTEST
 
 
 class _Likelihood:
@@ -144,8 +164,12 @@ class Lift:
         """(B, M) readings in any unit to (B, `lifted_length`). A missing reading is 0.
 
         Of the head, readings may be missing only with factors `in_order`. `noisiest` is each
-        capture's `noise_limit`, where its noise was measured.
+        capture's `noise_limit`, where its noise was measured. (B, C, M) readings of several
+        detectors are lifted each alone, and then joined.
         """
+        if readings.ndim == 3:
+            channels, count = map(int, readings.shape[1:])
+            return join_channels(self(readings.reshape(-1, count)), channels)
         xp = array_namespace(readings)
 
         def total(values: Array) -> Array:

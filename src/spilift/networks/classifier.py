@@ -3,14 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-from spilift.lifting.lift import CONTEXT, unpack
+from spilift.lifting.channels import parts_of
+from spilift.lifting.lift import CONTEXT, lifted_length, unpack
 from spilift.lifting.prior import cosines
 
 _FREQUENCIES, _GLIMPSE = 13, 12
 _REACH = 2.6
 """A glimpse spans so many of the object's standard deviations to either side."""
 _WIDTHS = (512, 384, 256)
-FEATURES = _FREQUENCIES**2 + _GLIMPSE**2 + CONTEXT
+_FEATURES = _FREQUENCIES**2 + _GLIMPSE**2 + CONTEXT
 
 
 def glimpse(pictures: Tensor, grid: int) -> Tensor:
@@ -49,22 +50,23 @@ class Classifier(nn.Module):
 
     analysis: Tensor
 
-    def __init__(self, grid: int, labels: int) -> None:
+    def __init__(self, grid: int, labels: int, detectors: int = 1) -> None:
         super().__init__()
-        self.grid = grid
+        self.grid, self.feature_count = grid, parts_of(detectors) * _FEATURES
         self.register_buffer("analysis", torch.tensor(cosines(_FREQUENCIES, grid)).float())
-        layers: list[nn.Module] = [_Standard(FEATURES, affine=False)]
-        for inputs, outputs in zip((FEATURES, *_WIDTHS), _WIDTHS, strict=False):
+        layers: list[nn.Module] = [_Standard(self.feature_count, affine=False)]
+        for inputs, outputs in zip((self.feature_count, *_WIDTHS), _WIDTHS, strict=False):
             layers += [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.SiLU()]
         self.hidden = nn.Sequential(*layers)
         self.last = nn.Linear(_WIDTHS[-1], labels)
 
     def features(self, lifted: Tensor) -> Tensor:
-        """(B, FEATURES): the scene's coarse spectrum, its object, and what the readings explain."""
-        pictures, context, _ = unpack(lifted, self.grid)
+        """(B, n): the scene's coarse spectrum, its object, and what the readings explain."""
+        pictures, context, _ = unpack(lifted.reshape(-1, lifted_length(self.grid)), self.grid)
         spectra = self.analysis @ pictures[:, 1] @ self.analysis.T
         close_ups = glimpse(pictures[:, 0], self.grid)
-        return torch.cat([spectra.flatten(1), close_ups.flatten(1), context], dim=1)
+        features = torch.cat([spectra.flatten(1), close_ups.flatten(1), context], dim=1)
+        return features.reshape(-1, self.feature_count)
 
     def logits(self, features: Tensor) -> Tensor:
         return self.last(self.hidden(features))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from spilift.lifting.channels import DEPARTURE_GAIN, parts_of
 from spilift.lifting.lift import CONTEXT, VIEWS, unpack
 from spilift.lifting.prior import BAND
 from spilift.networks.fronts import Posterior
@@ -58,11 +59,11 @@ class _Level(nn.Module):
 class _Stem(nn.Module):
     """The lifted pictures as features, which know their place and what the readings explain."""
 
-    def __init__(self, grid: int, width: int) -> None:
+    def __init__(self, grid: int, width: int, parts: int) -> None:
         super().__init__()
         self.grid = grid
-        self.pictures = _plain(VIEWS * (grid // GRID) ** 2, width)
-        self.context = nn.Linear(CONTEXT, width)
+        self.pictures = _plain(parts * VIEWS * (grid // GRID) ** 2, width)
+        self.context = nn.Linear(parts * CONTEXT, width)
         self.positions = nn.Parameter(torch.zeros(GRID, GRID, width))
 
     def forward(self, lifted: Tensor) -> Tensor:
@@ -107,22 +108,25 @@ class _Head(nn.Module):
 
 
 class Compact(Network):
-    """Its auxiliary output is the picture: the scene less its mean, at unit RMS, 64 a side."""
+    """Its auxiliary output is the picture: each channel less its mean, at unit RMS, 64 a side."""
 
     def __init__(self, plan: Blueprint) -> None:
         detail = cell_detail(plan.acquisition)
         widths = [plan.scaled(width, multiple=8) for width in _WIDTHS]
-        self.grid = min(BAND, GRID * detail)
+        self.grid, self.detectors = min(BAND, GRID * detail), plan.detectors
         super().__init__(
             Posterior(plan.prior, plan.acquisition, self.grid),
-            lift=_Stem(self.grid, widths[0]),
+            lift=_Stem(self.grid, widths[0], parts_of(plan.detectors)),
             refiner=_Level(widths),
             decoder=_Head(widths[0], plan.outputs, detail, plan.acquisition.size),
-            auxiliary=_Cells(widths[0], 1, BAND // GRID),
+            auxiliary=_Cells(widths[0], plan.detectors, BAND // GRID),
         )
 
     def draw(self, inputs: Tensor, features: Tensor) -> Tensor:
         correction = super().draw(inputs, features).float()
         with torch.autocast(inputs.device.type, enabled=False):
-            mean = unpack(inputs, self.grid)[0][:, :1].float()
+            pictures = unpack(inputs, self.grid)[0]
+            mean = pictures[:, :1].float()
+            if self.detectors > 1:
+                mean = mean + pictures[:, VIEWS::VIEWS] / DEPARTURE_GAIN
             return resampled(mean, (BAND, BAND), smooth=True) + correction

@@ -5,18 +5,19 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from spilift.lifting.channels import parts_of
 from spilift.lifting.lift import CONTEXT, EVIDENCE, VIEWS, unpack
 from spilift.networks.layers import conv, normalised
 from spilift.optics.resampling import resampled
 from spilift.verdicts import VERDICTS
 
 SEEN = (32, 32)
-_WIDTHS = (VIEWS + 2, 16, 32, 48, 48)
+_WIDTHS = (16, 32, 48, 48)
 _HIDDEN = 96
 
 
 def exhibits(lifted: Tensor, logits: Tensor, grid: int) -> tuple[Tensor, Tensor]:
-    """What the judge is shown: (B, 4, 32, 32) maps, and (B, n) figures."""
+    """What the judge is shown: (B, k, 32, 32) maps, and (B, n) figures."""
     pictures, context, evidence = unpack(lifted, grid)
     logits = resampled(logits, SEEN)
     if logits.shape[1] == 1:
@@ -33,16 +34,17 @@ def exhibits(lifted: Tensor, logits: Tensor, grid: int) -> tuple[Tensor, Tensor]
 class Judge(nn.Module):
     """Gives a logit for each verdict, and last one for the share of its confidence that holds."""
 
-    def __init__(self) -> None:
+    def __init__(self, detectors: int = 1) -> None:
         super().__init__()
+        parts = parts_of(detectors)
         self.maps = nn.Sequential(
             *(
                 normalised(conv(inputs, outputs, 3, bias=False, stride=2))
-                for inputs, outputs in pairwise(_WIDTHS)
+                for inputs, outputs in pairwise((parts * VIEWS + 2, *_WIDTHS))
             ),
             nn.Flatten(),
         )
-        figures = CONTEXT + EVIDENCE + 2
+        figures = parts * (CONTEXT + EVIDENCE) + 2
         self.figures = nn.Sequential(
             nn.BatchNorm1d(figures), nn.Linear(figures, _HIDDEN), nn.ReLU()
         )

@@ -19,6 +19,8 @@ class Blueprint:
     lift: str | None = None
     heads: int = 8
     prior: Prior | None = None
+    detectors: int = 1
+    """More than one only for the default system."""
 
     @property
     def side(self) -> int:

@@ -1,11 +1,12 @@
 """The one forward model: from scenes, through a bench's faults and noise, to readings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from array_api_compat import array_namespace
 
 from spilift.optics.acquisition import Acquisition
-from spilift.optics.arrays import Array
+from spilift.optics.arrays import Array, to_numpy
 from spilift.optics.faults import Faults, Strength
 from spilift.optics.noise import add_shot_noise, gaussian_noise, noise_level
 
@@ -14,7 +15,8 @@ from spilift.optics.noise import add_shot_noise, gaussian_noise, noise_level
 class Detector:
     """What a bench does to (B, H, W) scenes, in NumPy or torch. The default is a perfect one.
 
-    Each strength is one number, or (B,) numbers with one for each scene.
+    Each strength is one number, or (B,) numbers with one for each scene. (B, C, H, W) scenes fall
+    on C detectors, and what is (B, ...) below is then (B, C, ...).
     """
 
     snr: Strength | None = None
@@ -37,7 +39,7 @@ class Detector:
         seen = self.seen(scenes, rng)
         readings = acquisition.measure(seen)
         if self.faults is not None or self.photons is not None:
-            readings = self.spoil(acquisition, readings, seen.sum((1, 2)), rng)
+            readings = self.spoil(acquisition, readings, seen.sum((-2, -1)), rng)
         if self.snr is None:
             return readings
         reference = acquisition.is_ac if reference is None else reference
@@ -51,24 +53,42 @@ class Detector:
         self, acquisition: Acquisition, seen: Array, rng: np.random.Generator
     ) -> Array:
         """(B, frames): what the detector reports for each frame, before any Gaussian noise."""
-        return self._levels(acquisition, acquisition.measure(seen), seen.sum((1, 2)), rng)
+        return self._levels(acquisition, acquisition.measure(seen), seen.sum((-2, -1)), rng)
 
     def spoil(
         self, acquisition: Acquisition, readings: Array, totals: Array, rng: np.random.Generator
     ) -> Array:
         """(B, M) true readings of scenes with (B,) sums, after shot noise and the faults."""
         levels = self._levels(acquisition, readings, totals, rng)
-        return acquisition.encoding.readings(levels)[:, : acquisition.measurements]
+        return acquisition.encoding.readings(levels)[..., : acquisition.measurements]
 
     def _levels(
         self, acquisition: Acquisition, readings: Array, totals: Array, rng: np.random.Generator
     ) -> Array:
+        if readings.ndim == 3:
+            return self._channel_levels(acquisition, readings, totals, rng)
         levels = acquisition.encoding.levels(readings, totals)
         if self.photons is not None:
             levels = add_shot_noise(levels, totals, self.photons, rng)
         if self.faults is not None:
             levels = self.faults.on_levels(levels, totals, acquisition, rng)
         return levels
+
+    def _channel_levels(
+        self, acquisition: Acquisition, readings: Array, totals: Array, rng: np.random.Generator
+    ) -> Array:
+        """The channels divide the photons, and share one lamp. Each has its own gain."""
+        light, lamp_seed, channels = to_numpy(totals).clip(1e-9), rng.integers(2**63), []
+        for index, share in enumerate((light / light.sum(axis=1, keepdims=True)).T):
+            counter = Detector(photons=None if self.photons is None else self.photons * share)
+            levels = counter._levels(acquisition, readings[:, index], totals[:, index], rng)
+            if self.faults is not None:
+                gain = self.faults.gain * rng.random(len(levels))
+                lamp = np.random.default_rng(lamp_seed)
+                faults = replace(self.faults, gain=gain)
+                levels = faults.on_levels(levels, totals[:, index], acquisition, lamp)
+            channels.append(levels)
+        return array_namespace(readings).stack(channels, axis=1)
 
 
 def simulate(
@@ -79,18 +99,21 @@ def simulate(
     photons: float | None = None,
     faults: Faults | None = None,
     seed: int | np.random.Generator = 1,
+    colour: bool = False,
 ) -> np.ndarray:
     """The (..., M) readings that a bench would give for (..., H, W) scenes.
 
     `snr` adds Gaussian noise in dB of the AC readings; `photons` a pair adds shot noise.
-    `faults` are left in the readings, as on a bench that saves only differences.
+    `faults` are left in the readings, as on a bench that saves only differences. With
+    `colour`, (..., C, H, W) scenes fall on the C detectors of one bench.
 
     >>> simulate(Acquisition.named("radial", 32, 64), np.eye(32), snr=20).shape
     (64,)
     """
     scenes = np.asarray(scenes)
     batch = scenes.astype(np.result_type(scenes, np.float32), copy=False)
+    one_scene = scenes.shape[-3:] if colour else scenes.shape[-2:]
     readings = Detector(snr=snr, photons=photons, faults=faults).read(
-        acquisition, batch.reshape(-1, *scenes.shape[-2:]), np.random.default_rng(seed)
+        acquisition, batch.reshape(-1, *one_scene), np.random.default_rng(seed)
     )
     return readings.reshape(*scenes.shape[:-2], -1)

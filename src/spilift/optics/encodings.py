@@ -34,17 +34,20 @@ class Encoding:
         return np.arange(self.frame_count(measurements)) // frames * patterns
 
     def levels(self, readings: Array, totals: Array) -> Array:
-        """(B, frames) light levels, from (B, M) readings Φx and the (B,) sums of the scenes."""
-        patterns = self.mixing.shape[1]
-        if missing := -readings.shape[1] % patterns:
-            readings = array_namespace(readings).concat([readings, 0 * readings[:, :missing]], 1)
-        groups = readings.reshape(len(readings), -1, 1, patterns) * like(self.mixing, readings)
-        return groups.sum(-1).reshape(len(readings), -1) + self.bias * totals[:, None]
+        """(B, frames) light levels, from (B, M) readings Φx and the (B,) sums of the scenes.
+
+        Here and in `readings`, B may be two axes: of captures and of channels.
+        """
+        patterns, leading = self.mixing.shape[1], readings.shape[:-1]
+        if missing := -readings.shape[-1] % patterns:
+            readings = array_namespace(readings).concat([readings, 0 * readings[..., :missing]], -1)
+        groups = readings.reshape(*leading, -1, 1, patterns) * like(self.mixing, readings)
+        return groups.sum(-1).reshape(*leading, -1) + self.bias * totals[..., None]
 
     def readings(self, levels: Array) -> Array:
         """(B, M) from (B, frames) light levels, with nothing corrected."""
-        groups = levels.reshape(len(levels), -1, len(self.mixing))
-        return (groups @ like(self._unmixing, levels)).reshape(len(levels), -1)
+        groups = levels.reshape(*levels.shape[:-1], -1, len(self.mixing))
+        return (groups @ like(self._unmixing, levels)).reshape(*levels.shape[:-1], -1)
 
     @cached_property
     def _unmixing(self) -> np.ndarray:

@@ -126,6 +126,8 @@ class Faults:
             )
             for side, part in zip(scenes.shape[-2:], (np.sin, np.cos), strict=True)
         )
+        if scenes.ndim == 4:  # Channels share the optics.
+            down, along = down[:, None], along[:, None]
         return down @ scenes @ along.mT
 
     def _axis(self, scenes: Array, side: int, shift: np.ndarray, slope: np.ndarray) -> Array:

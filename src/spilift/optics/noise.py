@@ -8,24 +8,28 @@ from array_api_compat import array_namespace
 
 from spilift.errors import SpiliftError
 from spilift.optics.arrays import Array, like, to_numpy
+from spilift.optics.channels import for_channels
 
 MAX_PHOTONS = 1e15
 
 
 def noise_level(readings: Array, snr_db: float | np.ndarray, reference: np.ndarray) -> Array:
-    """(..., 1): σ = std(reference readings) · 10^(-SNR/20), for (..., M) readings.
+    """(B, 1): σ = std(reference readings) · 10^(-SNR/20), for (B, M) readings.
 
-    `reference` is (M,) or (..., M) booleans; `acquisition.is_ac` gives the paper's calibration.
-    `snr_db` is one value or one for each scene.
+    `reference` is (M,) or (B, M) booleans; `acquisition.is_ac` gives the paper's calibration.
+    `snr_db` is one value or one for each scene. The channels of (B, C, M) readings share one
+    (B, 1, 1) level, from their mean power, so a dim channel has a lower SNR than a bright one.
     """
     if not (np.asarray(snr_db) >= -100).all():
         raise SpiliftError(f"An SNR of {snr_db} dB is not usable. Give a number from -100 up.")
     xp = array_namespace(readings)
-    weights = like(reference.astype(np.float32), readings)
+    weights = like(for_channels(reference.astype(np.float32), readings), readings)
     count = xp.sum(weights, axis=-1, keepdims=True)
     mean = xp.sum(readings * weights, axis=-1, keepdims=True) / xp.clip(count, min=1)
     squares = xp.sum(((readings - mean) * weights) ** 2, axis=-1, keepdims=True)
-    ratio = 10 ** (-np.asarray(snr_db, np.float64)[..., None] / 20)
+    if readings.ndim == 3:
+        squares = xp.mean(squares, axis=1, keepdims=True)
+    ratio = for_channels(10 ** (-np.asarray(snr_db, np.float64)[..., None] / 20), readings)
     return xp.sqrt(squares / xp.clip(count - 1, min=1)) * like(ratio, readings)
 
 

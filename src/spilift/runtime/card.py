@@ -28,7 +28,7 @@ class ModelCard:
     """The name of its task."""
     classes: list[str]
     grey: str
-    """How the training images became grey, so that simulation does the same."""
+    """How the training images became grey or stayed in colour, so that simulation does the same."""
     fewest_measurements: int
     """Below the acquisition's count only for a model trained on subsets of its patterns."""
     parameters: int
@@ -50,6 +50,8 @@ class ModelCard:
     """Its lift's `grid`, and where in the file each of `graphs.PARTS` lies."""
     labels: list[str] = field(default_factory=list)
     """What it can call a whole scene, in the order of its `label` output."""
+    channels: int = 1
+    """Its detectors. With more than one, its input is (B, C, M)."""
 
     def to_metadata(self) -> dict[str, str]:
         entries = vars(self) | {"acquisition": self.acquisition.to_record()}

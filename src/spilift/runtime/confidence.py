@@ -99,10 +99,14 @@ class Prediction:
 
     @cached_property
     def picture(self) -> np.ndarray | None:
-        """(H, W) float32 from 0 to 1: an estimate of the scene. Only a default model gives one."""
+        """(H, W) float32 from 0 to 1: an estimate of the scene. Only a default model gives one.
+
+        That of several detectors is (C, H, W), and each channel runs from 0 to 1 by itself.
+        """
         if self._draw is None or self._lifted is None:
             return None
-        return self._draw(np.atleast_2d(self._lifted)).reshape(self.mask.shape)
+        pictures = self._draw(np.atleast_2d(self._lifted))
+        return pictures if self._lifted.ndim == 2 else pictures[0]
 
     @cached_property
     def label_probabilities(self) -> np.ndarray | None:

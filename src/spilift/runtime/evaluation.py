@@ -15,9 +15,10 @@ from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.metrics import best_constant_mask
 from spilift.metrics.labels import label_scores
-from spilift.optics import Faults, simulate
+from spilift.optics import Detector, Faults
 from spilift.runtime.measured import evaluate_recorded
 from spilift.runtime.model import Model
+from spilift.runtime.simulation import check_channels
 from spilift.tasks import TASKS, Respond
 
 log = logging.getLogger(__name__)
@@ -76,11 +77,12 @@ def evaluate(
             f"The model has the classes {model.classes}, but {dataset.name} has "
             f"{list(dataset.classes)}. Evaluate it on data with the same classes."
         )
+    check_channels(model, dataset.channels, dataset.name)
     part: Split = getattr(dataset, split)
 
     def bench() -> Respond:
-        rng = np.random.default_rng(seed)
-        return partial(simulate, shown, snr=snr, photons=photons, faults=faults, seed=rng)
+        detector = Detector(snr=snr, photons=photons, faults=faults)
+        return partial(detector.read, shown, rng=np.random.default_rng(seed))
 
     scores = {} if has_only_labels else _task_scores(model, dataset, part, bench())
     if has_labels:
@@ -102,7 +104,11 @@ def _task_scores(model: Model, dataset: Dataset, part: Split, read: Respond) -> 
     scores["per_image"] = dict(zip(part.names, scores["per_image"], strict=True))
     if model.classes and dataset.train.masks is not None and len(dataset.train):
         constant = best_constant_mask(dataset.train.masks, len(model.classes))
-        floor = score(lambda scenes: np.broadcast_to(constant, scenes.shape), part, model.classes)
+        floor = score(
+            lambda scenes: np.broadcast_to(constant, (len(scenes), *constant.shape)),
+            part,
+            model.classes,
+        )
         scores["constant_mask"] = {
             key: floor[key] for key in ("foreground_miou", "foreground_mdice")
         }

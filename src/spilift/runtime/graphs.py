@@ -59,7 +59,7 @@ class Graphs:
         session = self._sessions[key]
         if 0 < len(batch) <= _CHUNK:
             return session.run(outputs, {source: batch})
-        probe = session.run(outputs, {source: np.ones((1, batch.shape[1]), np.float32)})
+        probe = session.run(outputs, {source: np.ones((1, *batch.shape[1:]), np.float32)})
         results = [np.empty((len(batch), *one.shape[1:]), one.dtype) for one in probe]
 
         def fill(start: int) -> None:

@@ -13,6 +13,7 @@ from spilift.lifting import Prior
 from spilift.lifting.cache import lift_any
 from spilift.lifting.lift import noise_limit, noise_seen
 from spilift.optics import Acquisition, min_max
+from spilift.optics.channels import channel_shape
 from spilift.optics.resampling import resampled
 from spilift.optics.sizes import Size, SizeLike, as_size
 from spilift.optics.unknown import are_unknown
@@ -60,6 +61,11 @@ class Model:
         return self.card.labels
 
     @property
+    def channels(self) -> int:
+        """Its detectors. With more than one, a capture is (C, M) and a batch (B, C, M)."""
+        return self.card.channels
+
+    @property
     def reads_subsets(self) -> bool:
         return self.fewest_measurements < self.acquisition.measurements
 
@@ -77,6 +83,11 @@ class Model:
     def _prior(self) -> Prior:
         assert self.card.prior is not None
         return Prior.from_record(self.card.prior)
+
+    @property
+    def _grid(self) -> int:
+        assert self.card.parts is not None
+        return self.card.parts["grid"]
 
     def __repr__(self) -> str:
         return f"<spilift {self.card.recipe['system']} model for {self.acquisition}>"
@@ -119,9 +130,9 @@ class Model:
         A model trained on subsets also takes just the first readings, or (M,) or (B, M) booleans
         that say which are `present`. A reconstruction probe gives float32 images.
         """
-        values = as_numbers(readings)
-        output = self.run(self._checked(values, present))
-        return output[0] if values.ndim == 1 else output
+        values = as_numbers(readings, self.channels)
+        batch = self._checked(values, present)
+        return self.run(batch)[0] if values.ndim < batch.ndim else self.run(batch)
 
     def assess(
         self,
@@ -135,24 +146,26 @@ class Model:
 
         A capture that the judge refuses has a blank mask that expects 0, unless `force` is given.
         `noise` is the standard deviation of a reading, for each capture or for all, where it was
-        measured; NaN where it was not.
+        measured; NaN where it was not. With several detectors it is (C,) or (B, C).
         """
-        values = as_numbers(readings)
+        values = as_numbers(readings, self.channels)
         batch = self._checked(values, present)
         rule = self.calibration
         if self.reads_any_patterns:
             measured = None
             if noise is not None:
                 # Readings beyond float32's range have been given another unit.
-                given = np.abs(np.atleast_2d(values)).max(axis=1, where=batch != 0, initial=0)
-                measured = np.asarray(noise, float) * np.abs(batch).max(axis=1) / given
+                given = np.abs(values.reshape(batch.shape)).max(
+                    -1, where=batch != 0, initial=1e-300
+                )
+                measured = np.asarray(noise, float) * np.abs(batch).max(axis=-1) / given
             prediction = self.hear(batch, measured, force)
         elif self.card.calibration:
             masks, logits = self._graphs.run("assess", ["mask", LOGITS], self._own_input(batch))
             prediction = Prediction(masks, np.count_nonzero(batch, axis=1), logits, rule)
         else:
             prediction = Prediction(self.run(batch), np.count_nonzero(batch, axis=1), None, rule)
-        return prediction[0] if values.ndim == 1 else prediction
+        return prediction[0] if values.ndim < batch.ndim else prediction
 
     def stream(
         self, agreement: float | None = None, *, label_probability: float | None = None
@@ -171,7 +184,7 @@ class Model:
         masks, logits = self._resized(masks, logits)
         prediction = Prediction(
             masks,
-            np.count_nonzero(batch, axis=1),
+            np.count_nonzero(_first_channel(batch), axis=1),
             logits,
             self.calibration,
             lifted,
@@ -204,8 +217,8 @@ class Model:
         return self.acquisition.first(count)
 
     def _own_input(self, batch: np.ndarray) -> np.ndarray:
-        whole = np.zeros((len(batch), self.acquisition.measurements), np.float32)
-        whole[:, : batch.shape[1]] = batch
+        whole = np.zeros((*batch.shape[:-1], self.acquisition.measurements), np.float32)
+        whole[..., : batch.shape[-1]] = batch
         return whole
 
     def _lifted(self, batch: np.ndarray) -> np.ndarray | None:
@@ -213,7 +226,7 @@ class Model:
         if self._reads_own and self.size == self.acquisition.size and not self._finds_dark:
             if not self.reads_any_patterns or batch.all():
                 return None
-            present = batch[:, self.acquisition.is_ac[: batch.shape[1]]] != 0
+            present = _first_channel(batch)[:, self.acquisition.is_ac[: batch.shape[-1]]] != 0
             if not (present[:, 1:] > present[:, :-1]).any():
                 return None
         return self._lift(batch)
@@ -224,15 +237,16 @@ class Model:
         if (lifted := self._lifted(batch)) is None:
             found = self._graphs.run("assess", [*outputs, LIFTED], self._own_input(batch))
         else:
-            is_ac = is_ac[: batch.shape[1]]
+            is_ac = is_ac[: batch.shape[-1]]
             found = [*self._graphs.run("assess lifted", outputs, lifted), lifted]
         if noise is None:
             return found
         # Where the lift took fine detail for more noise than was measured, it is drawn again.
         # The judgement stays, since the judge never met a lift that was told the noise.
         masks, logits, _, lifted = found
-        limit = noise_limit(batch[:, is_ac[: batch.shape[1]]], noise, int(is_ac.sum()))
-        if len(again := np.flatnonzero(noise_seen(lifted) > _FAR_ABOVE * limit)):
+        limit = noise_limit(batch[..., is_ac[: batch.shape[-1]]], noise, int(is_ac.sum()))
+        limit = limit.reshape(len(batch), self.channels).min(axis=1)
+        if len(again := np.flatnonzero(noise_seen(lifted, self._grid) > _FAR_ABOVE * limit)):
             lifted[again] = self._lift(batch[again], noise[again])
             masks[again], logits[again] = self._graphs.run(
                 "predict lifted", outputs[:2], lifted[again]
@@ -240,13 +254,10 @@ class Model:
         return found
 
     def _lift(self, batch: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
-        assert self.card.parts is not None
-        shown = self.acquisition.first(batch.shape[1])
+        shown = self.acquisition.first(batch.shape[-1])
         if self._finds_dark:
             batch = np.where(shown.is_ac, -batch, batch)
-        return lift_any(
-            self._prior, shown, batch.astype(np.float32), self.card.parts["grid"], noise
-        )
+        return lift_any(self._prior, shown, batch.astype(np.float32), self._grid, noise)
 
     def _resized(self, masks: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if masks.shape[1:] == self.size:
@@ -276,9 +287,9 @@ class Model:
         raise SpiliftError(f"The model reads {wanted} measurements, but got {count}. {remedy}")
 
     def _checked(self, values: np.ndarray, present: ArrayLike | None) -> np.ndarray:
-        batch = np.atleast_2d(values)
-        self._check_count(batch.shape[1])
-        is_ac, given = self.acquisition.is_ac[: batch.shape[1]], as_presence(present, batch.shape)
+        self._check_count(values.shape[-1])
+        batch = values.reshape(-1, *channel_shape(self.channels), values.shape[-1])
+        is_ac, given = self.acquisition.is_ac[: batch.shape[-1]], as_presence(present, batch.shape)
         if given is not None and self.reads_any_patterns:
             # A short capture is not refused for a lost DC pair, or for a dropout or two.
             if (fewest := int(given.sum(axis=1).min())) < 0.75 * self.fewest_measurements:
@@ -286,6 +297,11 @@ class Model:
         elif given is not None:
             self._check_count(int((given | ~is_ac).sum(axis=1).min()))
         return checked(batch, given, is_ac, self.reads_any_patterns)
+
+
+def _first_channel(batch: np.ndarray) -> np.ndarray:
+    """(B, m). All channels lack the same readings."""
+    return batch[:, 0] if batch.ndim == 3 else batch
 
 
 def _model_path(source: PathLike) -> Path:

@@ -11,6 +11,7 @@ from spilift.datasets.dataset import to_unit
 from spilift.datasets.images import decode_all
 from spilift.errors import SpiliftError
 from spilift.optics import FAMILIES, Acquisition, Detector
+from spilift.optics.channels import detectors_text
 from spilift.optics.patterns import order_name
 from spilift.optics.sizes import as_size, size_text
 from spilift.runtime.model import Model
@@ -61,10 +62,26 @@ def _other_patterns(
     return Acquisition.named(name, shape, count)
 
 
+def check_channels(model: Model, channels: int, source: object) -> None:
+    """Refuse scenes that have another number of bands than the model has detectors."""
+    if channels != model.channels:
+        found = "is grey" if channels == 1 else f"has {channels} bands"
+        raise SpiliftError(
+            f"{source} {found}, and the model reads {detectors_text(model.channels)}. Give scenes "
+            "like those that it was trained on."
+        )
+
+
 def simulate_files(
     model: Model, acquisition: Acquisition, paths: Sequence[Path], detector: Detector, seed: int
 ) -> np.ndarray:
-    """(B, M) readings of image files, prepared as the model's training images were."""
+    """(B, M) or (B, C, M) readings of image files, prepared as the model's training images were."""
     rng, grey, fit = np.random.default_rng(seed), model.card.grey, model.card.fit
-    scenes = decode_all(lambda path: read_scene(path, acquisition.size, grey, fit), paths)
+
+    def prepared(path: Path) -> np.ndarray:
+        scene = read_scene(path, acquisition.size, grey, fit)
+        check_channels(model, len(scene) if scene.ndim == 3 else 1, path)
+        return scene
+
+    scenes = decode_all(prepared, paths)
     return np.concatenate([detector.read(acquisition, to_unit(s)[None], rng) for s in scenes])

@@ -1,6 +1,6 @@
 """Batched augmentation on the training device.
 
-Scenes are (B, 1, H, W) in [0, 1]; targets are (B, K, H, W) class shares, moved with them.
+Scenes are (B, C, H, W) in [0, 1]; targets are (B, K, H, W) class shares, moved with them.
 """
 
 from collections.abc import Callable
@@ -132,7 +132,7 @@ class AffineAugmentation:
 
     def __call__(self, scenes: Tensor, targets: Tensor, rng: Rng) -> tuple[Tensor, Tensor]:
         maps = moved(torch.cat([scenes, targets], dim=1), *self.draw(len(scenes), rng))
-        return maps[:, :1], maps[:, 1:]
+        return maps[:, : scenes.shape[1]], maps[:, scenes.shape[1] :]
 
     def draw(self, count: int, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
         """The linear maps and the shifts for `moved`."""
@@ -154,7 +154,7 @@ def _symmetries(split: Split) -> list[bool]:
     do. That keeps flips away from digits, and from classes such as "left" and "right".
     """
     chosen = split.sample(min(400, 2**23 // split.images[0].size))
-    planes = [split.scenes(chosen)]
+    planes = [split.planes(chosen).mean(axis=1)]
     if split.masks is not None:
         masks = split.masks[chosen]
         planes += [masks == index for index in range(1, masks.max() + 1)]

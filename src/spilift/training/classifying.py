@@ -10,8 +10,9 @@ from torch.nn import functional
 
 from spilift.datasets import Dataset, Split
 from spilift.lifting import Lift
-from spilift.networks.classifier import FEATURES, Classifier
+from spilift.networks.classifier import Classifier
 from spilift.optics.arrays import like
+from spilift.optics.channels import for_channels
 from spilift.optics.noise import add_gaussian_noise
 from spilift.optics.resampling import resampled
 from spilift.training.augmentation import (
@@ -45,10 +46,10 @@ class Benches:
     steps: int
 
     def looks(self, scenes: Tensor, augment: Augmentation, rng: Rng) -> Iterator[Tensor]:
-        """Several lifted captures of each of the (B, 1, H, W) scenes."""
+        """Several lifted captures of each of the (B, C, H, W) scenes."""
         recipe, lift, shown = self.recipe, self.own, shrunk(self.own.acquisition)
         scenes = resampled(scenes, shown.size)
-        seen = through_optics(recipe, augment(scenes, scenes[:, :0], rng)[0][:, 0], rng)
+        seen = through_optics(recipe, augment(scenes, scenes[:, :0], rng)[0].squeeze(1), rng)
         fewest, looks = shown.measurements, _LOOKS
         if recipe.subsets and rng.random() < recipe.other_patterns:
             lift, looks = self.others.draw(self.steps, rng), 1
@@ -57,7 +58,7 @@ class Benches:
             fewest = min(fewest, FEWEST_IN_SUBSET)
         quiet = recipe.model_copy(update={"train_snr": None})
         readings = draw_readings(quiet, shown, resampled(seen, shown.size), rng, whole=True)[0]
-        count, most = readings.shape
+        count, most = len(readings), readings.shape[-1]
         for _ in range(looks):
             # Most looks are short, since that is where a label is hard, and where it is wanted.
             lengths = fewest * (most / fewest) ** (rng.random(count) ** 2.5)
@@ -67,7 +68,7 @@ class Benches:
                 snr = rng.uniform(*recipe.train_snr, count)
                 snr[rng.random(count) < _DIM_SHARE] -= _DIM_DB
                 noisy = add_gaussian_noise(readings, snr, present & shown.is_ac, rng)
-            yield lift(never_zero(noisy) * like(present.astype(np.float32), noisy))
+            yield lift(never_zero(noisy) * like(for_channels(present, noisy), noisy))
 
 
 def fit_classifier(benches: Benches, dataset: Dataset) -> tuple[Classifier, float]:
@@ -75,9 +76,10 @@ def fit_classifier(benches: Benches, dataset: Dataset) -> tuple[Classifier, floa
     recipe = benches.recipe
     rng = np.random.default_rng([recipe.seed, 7])
     torch.manual_seed(recipe.seed)
-    classifier = Classifier(benches.own.grid, len(dataset.labels))
+    classifier = Classifier(benches.own.grid, len(dataset.labels), dataset.channels)
     split = dataset.more_labelled() if dataset.more_labelled else dataset.train
-    count = min(_CAPTURES_A_STEP * benches.steps, _CAPTURES_A_SCENE * len(split), _MOST_CAPTURES)
+    most = _MOST_CAPTURES // dataset.channels
+    count = min(_CAPTURES_A_STEP * benches.steps, _CAPTURES_A_SCENE * len(split), most)
     count, augment = max(count, _FEWEST_CAPTURES), label_keeping(recipe.augmentation, split)
     _train(classifier, *_captures(classifier, benches, split, augment, count, rng))
 
@@ -127,12 +129,12 @@ def _captures(
 ) -> tuple[Tensor, Tensor]:
     """The features and the labels of `count` captures."""
     assert split.labels is not None
-    features = torch.empty(count + _LOOKS * _GROUP, FEATURES, dtype=torch.float16)
+    features = torch.empty(count + _LOOKS * _GROUP, classifier.feature_count, dtype=torch.float16)
     truth, done = torch.empty(len(features), dtype=torch.int64), 0
     queue = np.resize(rng.permutation(len(split)), len(features))
     for start in range(0, count, _GROUP):
         chosen = queue[start : start + _GROUP]
-        for lifted in benches.looks(torch.from_numpy(split.scenes(chosen))[:, None], augment, rng):
+        for lifted in benches.looks(torch.from_numpy(split.planes(chosen)), augment, rng):
             features[done : done + _GROUP] = classifier.features(lifted)
             truth[done : done + _GROUP] = torch.from_numpy(split.labels[chosen])
             done += _GROUP

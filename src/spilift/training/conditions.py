@@ -10,8 +10,9 @@ from torch import Tensor
 from spilift.datasets.clutter import vignetting
 from spilift.optics import Acquisition, Detector, Faults
 from spilift.optics.arrays import like
+from spilift.optics.channels import for_channels
 from spilift.optics.faults import ORDINARY
-from spilift.optics.noise import gaussian_noise, noise_level
+from spilift.optics.noise import add_gaussian_noise, gaussian_noise, noise_level
 from spilift.training.augmentation import Rng
 from spilift.training.recipe import Recipe
 
@@ -23,6 +24,8 @@ ROUGH = replace(
 _ROUGH_SHARE = 0.1
 _DIM_SHARE, _DIMMEST_DB = 0.06, -10
 _EMPTY_SHARE, _VEILED_SHARE = 0.03, 0.05
+_WEAK_SHARE, _WEAK_DB = 0.08, (-30, 15)
+"""Of so many captures by several detectors, one channel is anything from dead to dim."""
 
 
 def draw_faults(recipe: Recipe, count: int, rng: Rng) -> Faults | None:
@@ -42,10 +45,13 @@ def through_optics(recipe: Recipe, scenes: Tensor, rng: Rng) -> Tensor:
 def draw_readings(
     recipe: Recipe, acquisition: Acquisition, seen: Tensor, rng: Rng, whole: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """(B, M) readings of (B, H, W) scenes, with 0 for a missing one, and which are present."""
+    """(B, M) readings of (B, H, W) scenes, with 0 for a missing one, and which are present.
+
+    (B, C, H, W) scenes give (B, C, M) readings, of the same patterns in each channel.
+    """
     count, readings = len(seen), acquisition.measure(seen)
     if (faults := draw_faults(recipe, len(seen[::2]), rng)) is not None:
-        totals = seen[::2].sum(dim=(1, 2))
+        totals = seen[::2].sum(dim=(-2, -1))
         readings[::2] = Detector(faults=faults).spoil(acquisition, readings[::2], totals, rng)
     present = np.ones(acquisition.measurements, bool)
     if recipe.subsets and not whole:
@@ -61,8 +67,18 @@ def draw_readings(
         if recipe.noise_reference == "radial" and not whole:
             signal = _radial(acquisition.size, acquisition.measurements).measure(seen)
         readings = readings + gaussian_noise(readings, noise_level(signal, snr, reference), rng)
-    kept = like(present.astype(np.float32), readings)
+    if readings.ndim == 3 and recipe.faults:
+        readings = _with_weak_channels(readings, acquisition.is_ac, rng)
+    kept = like(for_channels(present.astype(np.float32), readings), readings)
     return never_zero(readings) * kept, kept
+
+
+def _with_weak_channels(readings: Tensor, is_ac: np.ndarray, rng: Rng) -> Tensor:
+    count, channels = readings.shape[:2]
+    is_weak = np.eye(channels, dtype=bool)[rng.integers(channels, size=count)]
+    is_weak &= rng.random((count, 1)) < _WEAK_SHARE
+    snr = np.where(is_weak, rng.uniform(*_WEAK_DB, (count, 1)), np.inf)
+    return add_gaussian_noise(readings.flatten(0, 1), snr.ravel(), is_ac, rng).view(readings.shape)
 
 
 @lru_cache(maxsize=2)
@@ -72,7 +88,7 @@ def _radial(size: tuple[int, int], count: int) -> Acquisition:
 
 def never_zero(readings: Tensor) -> Tensor:
     """A reading of exactly 0 would be taken for a missing one."""
-    return torch.where(readings == 0, 1e-9 * readings.abs().amax(dim=1, keepdim=True), readings)
+    return torch.where(readings == 0, 1e-9 * readings.abs().amax(dim=-1, keepdim=True), readings)
 
 
 def empty_fields(count: int, like_these: Tensor, rng: Rng) -> Tensor:
@@ -82,7 +98,7 @@ def empty_fields(count: int, like_these: Tensor, rng: Rng) -> Tensor:
 
 
 def with_empty_fields(scenes: Tensor, targets: Tensor, rng: Rng) -> None:
-    """Replace a few of the (B, 1, H, W) scenes by bare light, and dim a few more under it.
+    """Replace a few of the (B, C, H, W) scenes by bare light, and dim a few more under it.
 
     The lift scales every picture alike, so untrained, vignetting would pass for an object.
     """

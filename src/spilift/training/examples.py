@@ -25,8 +25,8 @@ _STEPS_A_MINUTE = 2000
 def as_tensors(
     split: Split, chosen: np.ndarray, classes: int, device: torch.device
 ) -> tuple[Tensor, Tensor]:
-    """(B, 1, H, W) scenes, and a (B, K, H, W) plane for each foreground class."""
-    scenes = torch.from_numpy(split.scenes(chosen)).to(device).unsqueeze(1)
+    """(B, C, H, W) scenes, and a (B, K, H, W) plane for each foreground class."""
+    scenes = torch.from_numpy(split.planes(chosen)).to(device)
     if split.masks is None:
         return scenes, scenes[:, :0]
     masks = torch.from_numpy(split.masks[chosen]).to(device).unsqueeze(1)
@@ -37,7 +37,7 @@ def as_tensors(
 @dataclass(frozen=True)
 class Examples:
     scenes: Tensor
-    """(n, 1, h, w)"""
+    """(n, 1, h, w). The channels take turns, since one prior and one set of patterns serve all."""
     targets: Tensor
 
     @classmethod
@@ -50,6 +50,8 @@ class Examples:
         fine = min(recipe.shape[0], 2 * grid[0]), min(recipe.shape[1], 2 * grid[1])
         for chunk in np.array_split(chosen, 1 + count * split.images[0].size // _CHUNK_PIXELS):
             scenes, targets = as_tensors(split, chunk, classes, torch.device("cpu"))
+            turns = torch.arange(len(chunk))
+            scenes = scenes[turns, turns % split.channels, None]
             maps = augment(resampled(scenes, fine), resampled(targets, fine), rng)
             parts.append([resampled(part, grid) for part in maps])
         return cls(*map(torch.cat, zip(*parts, strict=True)))

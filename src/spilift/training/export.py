@@ -16,6 +16,7 @@ from spilift.networks.compact import Compact
 from spilift.networks.judge import Judge, exhibits
 from spilift.networks.network import Network, decide
 from spilift.optics import Acquisition
+from spilift.optics.channels import channel_shape
 from spilift.runtime.card import SEAL_KEY, SEAL_LENGTH, ModelCard, seal
 from spilift.runtime.graphs import JUDGEMENT, LABEL, LIFTED, LOGITS, PICTURE, READINGS, Graphs
 from spilift.runtime.model import Model
@@ -52,7 +53,9 @@ class _Judged(nn.Module):
         logits, picture = self.network(lifted, with_auxiliary=True)
         ruling = self.judge(*exhibits(lifted, logits, self.network.grid))
         judgement = torch.cat([ruling[:, :-1].softmax(dim=1), ruling[:, -1:].sigmoid()], dim=1)
-        outputs = decide(logits), logits, judgement, picture.squeeze(1), lifted
+        if self.network.detectors == 1:
+            picture = picture.squeeze(1)
+        outputs = decide(logits), logits, judgement, picture, lifted
         return outputs if self.classifier is None else (*outputs, self.classifier(lifted))
 
 
@@ -65,9 +68,12 @@ def export_graph(
 ) -> tuple[bytes, dict[str, Any] | None]:
     """The serialised graph and, for the default system, the card's `parts`."""
     deployed: _Deployed | _Judged = _Deployed(network, task)
+    channels = 1
     if isinstance(network, Compact):
-        deployed = _Judged(network, judge or Judge(), classifier)
-    example, buffer = torch.linspace(-1, 1, 2 * acquisition.measurements).view(2, -1), io.BytesIO()
+        channels = network.detectors
+        deployed = _Judged(network, judge or Judge(channels), classifier)
+    example = torch.linspace(-1, 1, 2 * channels * acquisition.measurements)
+    example, buffer = example.view(2, *channel_shape(channels), -1), io.BytesIO()
     try:
         # The tracing exporter takes a second where the torch.export one takes ten or more, so
         # pyproject.toml bounds torch. Its warnings concern shapes, which the tests check.

@@ -67,12 +67,12 @@ def fit_judge(
     """The judge, and the calibration with its threshold. Its budget follows the run's `steps`."""
     rng, classes = np.random.default_rng([trainer.recipe.seed, 3]), len(dataset.classes)
     torch.manual_seed(trainer.recipe.seed)
-    judge = Judge()
+    judge = Judge(dataset.channels)
     if steps < _FEWEST_STEPS:
         return judge.eval(), rule
     troubles = Troubles(trainer, dataset.train, classes, steps, rng)
     kinds, shares = list(troubles.kinds), np.array(list(troubles.kinds.values()))
-    groups = min(_MOST_CAPTURES, _CAPTURES_A_STEP * steps) // GROUP
+    groups = min(_MOST_CAPTURES // dataset.channels, _CAPTURES_A_STEP * steps) // GROUP
     chosen = rng.choice(len(kinds), groups, p=shares / shares.sum())
     _train(judge, _joined([_heard(trainer, kinds[kind](), rule) for kind in chosen]))
 

@@ -105,8 +105,8 @@ class LearnedPatterns(nn.Module):
         """(B, M): how the readings change once the shades are dithered again, with a gradient."""
         change = self.shades - self.dithered
         change = (change - change.mean(dim=(1, 2), keepdim=True)).flatten(1)
-        cells = resampled(scenes, (self.signs.shape[1], self.signs.shape[2])).flatten(1)
-        readings = cells @ change.T * (self._size[0] * self._size[1] / cells.shape[1])
+        cells = resampled(scenes, (self.signs.shape[1], self.signs.shape[2])).flatten(-2)
+        readings = cells @ change.T * (self._size[0] * self._size[1] / cells.shape[-1])
         return functional.pad(readings, (1, len(self.signs) - 1 - len(change)))
 
     @torch.no_grad()

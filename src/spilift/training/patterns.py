@@ -41,5 +41,5 @@ def starting_patterns(recipe: Recipe, dataset: Dataset) -> Acquisition | Learned
         return LearnedPatterns(design_shades(examples, count), recipe.shape)
     if recipe.patterns == "variance":
         sample = dataset.train.images[dataset.train.sample(_VARIANCE_SCENES)]
-        return Acquisition.by_variance(sample, count)
+        return Acquisition.by_variance(sample.reshape(-1, *recipe.shape), count)
     return Acquisition.named(recipe.patterns, recipe.size, count)

@@ -14,6 +14,7 @@ from spilift.captures.formats.lines import read_text
 from spilift.datasets import Dataset, load_dataset, load_for_model
 from spilift.datasets.catalogue import is_named, natural_size
 from spilift.datasets.framing import Framing
+from spilift.datasets.images import COLOUR
 from spilift.datasets.recorded import is_recorded
 from spilift.datasets.scene_labels import LabelledData
 from spilift.errors import SpiliftError, explain_invalid
@@ -97,7 +98,11 @@ def _for_start(settings: dict[str, Any]) -> dict[str, Any]:
     card = load_start(start).card
     if settings.get("width", card.recipe["width"]) != card.recipe["width"]:
         raise SpiliftError(f"{start} has the width {card.recipe['width']}. Drop --width.")
-    kept = {"width": card.recipe["width"], "fit": card.fit, "grey": card.grey, "patterns": start}
+    kept = {"width": card.recipe["width"], "fit": card.fit, "patterns": start}
+    if card.grey == COLOUR:
+        kept["colour"] = True
+    elif not settings.get("colour"):
+        kept["grey"] = card.grey
     return _overlay(_FINE_TUNING | kept, settings | {"start": start})
 
 
@@ -133,10 +138,10 @@ def dataset_for(recipe: Recipe, classes: list[str] | None = None) -> Dataset:
     if classes:
         with suppress(SpiliftError):
             options = {"split_seed": recipe.split_seed, "group": recipe.group, "fit": recipe.fit}
-            grey = recipe.grey or "luma"
+            grey = recipe.conversion or "luma"
             return load_for_model(recipe.data, recipe.size, classes, grey, split="val", **options)  # type: ignore[arg-type]
     where = recipe.data, recipe.size, recipe.split_seed, recipe.group
-    return load_dataset(*where, recipe.task.needs_masks, fit=recipe.fit, grey=recipe.grey)
+    return load_dataset(*where, recipe.task.needs_masks, fit=recipe.fit, grey=recipe.conversion)
 
 
 def labelled_dataset_for(recipe: Recipe, classes: list[str] | None = None) -> Dataset:
@@ -144,15 +149,21 @@ def labelled_dataset_for(recipe: Recipe, classes: list[str] | None = None) -> Da
     load = partial(dataset_for, recipe, classes)
     if recipe.labels is False or not recipe.traits.any_patterns:
         return load()
-    framing, grey = Framing.of(recipe.size, recipe.fit), recipe.grey or "luma"
+    framing, grey = Framing.of(recipe.size, recipe.fit), recipe.conversion or "luma"
     data = LabelledData(recipe.data, load, framing, recipe.split_seed, recipe.group, grey)
     return data.for_training(stated=bool(recipe.labels))
 
 
 def network_for(
-    recipe: Recipe, acquisition: Acquisition, classes: int, prior: Prior | None = None
+    recipe: Recipe,
+    acquisition: Acquisition,
+    classes: int,
+    prior: Prior | None = None,
+    detectors: int = 1,
 ) -> Network:
-    plan = Blueprint(acquisition, classes, recipe.width, recipe.lift, recipe.heads, prior)
+    plan = Blueprint(
+        acquisition, classes, recipe.width, recipe.lift, recipe.heads, prior, detectors
+    )
     return build_network(recipe.system, plan)
 
 

@@ -17,6 +17,7 @@ from pydantic import (
 
 from spilift.datasets.catalogue import SPLIT_SEED, is_named
 from spilift.datasets.framing import Fit
+from spilift.datasets.images import COLOUR
 from spilift.datasets.recorded import is_recorded
 from spilift.networks.lifts import find_lift
 from spilift.optics.patterns import order_name
@@ -46,6 +47,8 @@ class Recipe(BaseModel):
     size: Annotated[int | Size, BeforeValidator(_side_or_size)] = 128
     fit: Fit = "stretch"
     grey: Literal["luma", "clahe"] | None = None
+    colour: bool = False
+    """Whether red, green and blue each have a detector. Scenes of other bands always do."""
     labels: bool | None = None
     """Whether to learn the scenes' labels too. None does so where a folder plainly has them."""
     patterns: Annotated[str, AfterValidator(order_name)] = "radial"
@@ -92,6 +95,11 @@ class Recipe(BaseModel):
         return as_size(self.size)
 
     @property
+    def conversion(self) -> str | None:
+        """What becomes of colour images: see `read_scene`. None leaves it to the data."""
+        return COLOUR if self.colour else self.grey
+
+    @property
     def traits(self) -> System:
         return find_system(self.system)
 
@@ -120,6 +128,12 @@ class Recipe(BaseModel):
             "only the default system learns labels, and only from images": (
                 self.labels and (not system.any_patterns or self.reads_captures)
             ),
+            f"only the default system reads several detectors, and not {name}. Drop --colour": (
+                self.colour and not system.any_patterns
+            ),
+            "colour is learned from images, and not from recorded captures. Drop --colour, or "
+            "give a folder without captures/": self.colour and self.reads_captures,
+            "give colour or grey, not both": self.colour and self.grey,
             "give steps or epochs, not both": self.steps and self.epochs,
             "give steps, epochs or minutes": not (self.steps or self.epochs or self.minutes),
             "the two phases must sum to at most 1": sum(self.phases) > 1,

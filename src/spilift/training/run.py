@@ -14,6 +14,7 @@ from lightning_fabric import Fabric
 
 from spilift.datasets import Dataset
 from spilift.datasets.recorded import is_recorded
+from spilift.errors import SpiliftError
 from spilift.files import PathLike, atomic, write_text
 from spilift.networks import Network
 from spilift.networks.fronts import Posterior, UnitAC
@@ -129,6 +130,11 @@ def _trainer(recipe: Recipe, fabric: Fabric) -> tuple[Trainer, str]:
     if is_recorded(recipe.data):
         log.info("Note: This system or these patterns train on images/, and not on the captures.")
     dataset = labelled_dataset_for(recipe, start.model.classes if start else None)
+    if dataset.channels > 1 and not recipe.traits.any_patterns:
+        raise SpiliftError(
+            f"The scenes of {recipe.data} have {dataset.channels} bands, and {recipe.system} reads "
+            "one detector. Drop --system, or save the scenes as grey."
+        )
     for line in dataset.describe():
         log.info("%s", line)
     patterns = starting_patterns(recipe, dataset)
@@ -198,6 +204,7 @@ def _finish(
         output=recipe.task.name,
         classes=list(dataset.classes),
         grey=dataset.grey,
+        channels=dataset.channels,
         fit=recipe.fit,
         ignores_dc=isinstance(network.front, UnitAC | Posterior),
         fewest_measurements=fewest,

@@ -104,7 +104,7 @@ class SimulatedSource:
             return Batch(scenes, scenes, targets, pixels)
         if self.others is not None:
             with_empty_fields(scenes, targets, rng)
-        seen = through_optics(self._recipe, scenes[:, 0], rng)
+        seen = through_optics(self._recipe, scenes.squeeze(1), rng)
         own = size
         if self.others is not None and self._recipe.subsets:
             own = max(1, round(size * (1 - self._recipe.other_patterns)))
@@ -116,12 +116,12 @@ class SimulatedSource:
         if own < size:
             groups = seen[own:].chunk(-(-(size - own) // _SCENES_A_SET))
             inputs += [self._under_other_patterns(group, step, rng) for group in groups]
-        return Batch(torch.cat(inputs), seen[:, None], targets, pixels)
+        return Batch(torch.cat(inputs), seen.view(scenes.shape), targets, pixels)
 
     def _augmented(
         self, chosen: np.ndarray, pixels: tuple[slice, slice], rng: Rng
     ) -> tuple[Acquisition, Tensor, Tensor]:
-        """The patterns at the size of the (B, 1, h, w) scenes, those, and the targets."""
+        """The patterns at the size of the (B, C, h, w) scenes, those, and the targets."""
         scenes, targets = as_tensors(self._split, chosen, self._classes, self._device)
         if not (isinstance(self._motion, AffineAugmentation) and self._recipe.traits.any_patterns):
             scenes, targets = self._motion(scenes, targets, rng)

@@ -10,14 +10,17 @@ from onnx import numpy_helper
 from torch import Tensor
 
 from spilift.errors import SpiliftError
+from spilift.lifting.channels import parts_of
 from spilift.lifting.lift import VIEWS
 from spilift.lifting.prior import BAND, CORE, Prior, cosines
 from spilift.networks import Network
+from spilift.optics.channels import detectors_text
 from spilift.optics.resampling import resampled
 from spilift.runtime.model import Model, _model_path, load
 
 _PREFIX, _HALF = "network.", ".half"
 _STEM, _CELLS = "lift.pictures.0.weight", "decoder.logits"
+_CONTEXT = "lift.context.weight"
 
 
 def load_start(source: str) -> Model:
@@ -52,14 +55,29 @@ class Start:
         synthesis = cosines(BAND, BAND).astype(np.float32)
         return synthesis.T @ spectra @ synthesis
 
-    def copy_into(self, network: Network, classes: int) -> None:
-        """For another grid or size, weights are resampled; for other classes, the last are new."""
+    def copy_into(self, network: Network, classes: int, channels: int = 1) -> None:
+        """For another grid or size, weights are resampled; for other classes, the last are new.
+
+        A model of one detector starts on the mean of several, blind to how they differ.
+        """
+        if self.model.channels not in (1, channels):
+            raise SpiliftError(
+                f"The starting model reads {detectors_text(self.model.channels)}, and this run "
+                f"is for {detectors_text(channels)}. Train without --from."
+            )
         stored, fresh = self._weights(), network.state_dict()
         # The batch norms' counts of batches are not in the file.
         if any(value.dim() and name not in stored for name, value in fresh.items()):
             raise SpiliftError("The starting model's file lacks its weights. Train without --from.")
         weights = {name: stored.get(name, value) for name, value in fresh.items()}
-        weights[_STEM] = _stem_for(stored[_STEM], fresh[_STEM].shape[1])
+        planes = fresh[_STEM].shape[1] // (parts_of(channels) * VIEWS)
+        weights[_STEM] = _stem_for(stored[_STEM], parts_of(self.model.channels) * VIEWS, planes)
+        if channels != self.model.channels:
+            for name in (_STEM, _CONTEXT):
+                known, weights[name] = weights[name], torch.zeros_like(fresh[name])
+                weights[name][:, : known.shape[1]] = known
+            for name in ("auxiliary.weight", "auxiliary.bias"):
+                weights[name] = torch.cat(channels * [stored[name]])
         coarse = len(fresh["decoder.down"])
         ratio = coarse / len(stored["decoder.down"])
         for name in ("decoder.down", "decoder.along"):
@@ -88,12 +106,11 @@ class Start:
         }
 
 
-def _stem_for(kernels: Tensor, inputs: int) -> Tensor:
+def _stem_for(kernels: Tensor, pictures: int, planes: int) -> Tensor:
     """On a finer grid, each picture comes as several planes, which share its kernel."""
-    if kernels.shape[1] == inputs:
+    if kernels.shape[1] == pictures * planes:
         return kernels
-    planes = inputs // VIEWS
     return (
-        torch.unflatten(kernels, 1, (VIEWS, -1)).sum(dim=2).repeat_interleave(planes, dim=1)
+        torch.unflatten(kernels, 1, (pictures, -1)).sum(dim=2).repeat_interleave(planes, dim=1)
         / planes
     )

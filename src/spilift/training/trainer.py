@@ -61,7 +61,7 @@ class Trainer:
         torch.manual_seed(recipe.seed)
         self.network = self.build_network(acquisition, self.prior)
         if start is not None:
-            start.copy_into(self.network, len(dataset.classes))
+            start.copy_into(self.network, len(dataset.classes), dataset.channels)
         # Muon reads the shape of a kernel.
         tune(self.network, fabric.device, stand_ins=recipe.optimizer != "muon")
         if fabric.world_size > 1:
@@ -85,7 +85,9 @@ class Trainer:
         return fit_prior(self.recipe, dataset, self.start)
 
     def build_network(self, acquisition: Acquisition, prior: Prior | None = None) -> Network:
-        return network_for(self.recipe, acquisition, len(self._classes), prior)
+        return network_for(
+            self.recipe, acquisition, len(self._classes), prior, self.dataset.channels
+        )
 
     def _make_source(self, acquisition: Acquisition) -> SimulatedSource:
         front, device = self.network.front, self.fabric.device
@@ -226,6 +228,7 @@ class Trainer:
             model
             and tuple(model.classes) == self._classes
             and model.acquisition == self.acquisition
+            and model.channels == self.dataset.channels
             and not self.dataset.labels
         )
 

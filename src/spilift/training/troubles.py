@@ -12,7 +12,7 @@ from spilift.datasets import Split
 from spilift.datasets.shapes import ODD_KINDS, generated_split
 from spilift.lifting import Lift, factorise
 from spilift.optics import FIXED_ORDERS, Acquisition, Detector
-from spilift.optics.arrays import like
+from spilift.optics.arrays import Array, like
 from spilift.optics.noise import add_gaussian_noise, noise_level
 from spilift.optics.resampling import resampled
 from spilift.training.augmentation import Rng, moved, rotations
@@ -83,6 +83,19 @@ class Troubles:
         self._is_general = self._recipe.data == "shapes"
         if not self._is_general:
             self.kinds |= {self._strange: 0.14, self._inverted: 0.03}
+        if split.channels > 1:
+            self.kinds[self._swapped] = 0.06
+
+    def _shared(self, values: Array) -> Array:
+        """(GROUP, ...) values, shaped to meet those that have an axis of channels."""
+        return values[:, None] if self._split.channels > 1 else values
+
+    def _tinted(self, greys: Tensor) -> Tensor:
+        """(GROUP, H, W) scenes of our own making, with a tone curve for each channel."""
+        if self._split.channels == 1:
+            return greys
+        gammas = np.exp(self._rng.normal(0, 0.4, (GROUP, self._split.channels, 1, 1)))
+        return greys[:, None].clamp(min=0) ** like(gammas, greys)
 
     def _lift(self) -> Lift:
         others = self._trainer.source.others
@@ -105,7 +118,7 @@ class Troubles:
         scenes, targets = as_tensors(self._split, chosen, self._classes, self._device)
         maps = resampled(scenes, self._size), resampled(targets, self._size)
         scenes, targets = self._trainer.source.augment(*maps, self._rng)
-        return scenes[:, 0], targets
+        return scenes.squeeze(1), targets
 
     def _strange_scenes(self) -> Tensor:
         if self._strangers is None:
@@ -118,7 +131,7 @@ class Troubles:
         turns = scales * rotations(np.pi / 2 * self._rng.integers(4, size=GROUP))
         scenes = moved(scenes, turns, np.zeros((GROUP, 2)))[:, 0]
         window = empty_fields(GROUP, scenes, self._rng) ** like(self._each(-8, 12).clip(0), scenes)
-        return torch.lerp(like(self._each(-1, 1).clip(0), scenes), scenes, window)
+        return self._tinted(torch.lerp(like(self._each(-1, 1).clip(0), scenes), scenes, window))
 
     def _each(self, low: float, high: float) -> np.ndarray:
         return self._rng.uniform(low, high, (GROUP, 1, 1))
@@ -129,7 +142,7 @@ class Troubles:
         seen = resampled(through_optics(recipe, scenes, self._rng), patterns.size)
         readings = draw_readings(recipe, patterns, seen, self._rng, whole=True)[0]
         contrast = _DIMMEST ** self._rng.uniform(1 - 1 / _PEDESTAL_SHARE, 1, (GROUP, 1)).clip(0)
-        ground = seen.sum(dim=(1, 2))[:, None] * like(1 / contrast - 1, readings)
+        ground = seen.sum(dim=(-2, -1))[..., None] * like(self._shared(1 / contrast - 1), readings)
         return readings + ground * like(patterns.means, readings)
 
     def _lifted(self, lift: Lift, readings: Tensor, snr: tuple[float, float] = (8, 50)) -> Tensor:
@@ -138,7 +151,7 @@ class Troubles:
             readings, self._rng.uniform(*snr, GROUP), present & is_ac, self._rng
         )
         is_lost = (self._rng.random((GROUP, 1)) < 0.1) & ~is_ac
-        return lift(never_zero(noisy) * like(1.0 * (present & ~is_lost), noisy))
+        return lift(never_zero(noisy) * like(self._shared(1.0 * (present & ~is_lost)), noisy))
 
     def _seen_as(
         self, scenes: Tensor, targets: Tensor | None, verdict: str, harmless: float
@@ -152,18 +165,18 @@ class Troubles:
         scenes, targets = self._scenes()
         if self._rng.random() < 0.15:
             light = empty_fields(GROUP, scenes, self._rng) ** 0.4
-            scenes = light * torch.lerp(
-                scenes, torch.ones_like(scenes), like(self._each(0, 0.8), scenes)
-            )
+            veil = like(self._shared(self._each(0, 0.8)), scenes)
+            scenes = self._shared(light) * torch.lerp(scenes, torch.ones_like(scenes), veil)
         return self._seen_as(scenes, targets, SOUND, 0)
 
     def odd(self) -> Case:
         """Tiny objects and gratings, whose flat or peaked readings can pass for trouble."""
         split = generated_split(64, GROUP, self._rng, ODD_KINDS)
         scenes, targets = as_tensors(split, np.arange(GROUP), 2, self._device)
+        scenes = self._tinted(scenes[:, 0])
         if self._is_general:
-            return self._seen_as(scenes[:, 0], targets, SOUND, 0)
-        return self._seen_as(scenes[:, 0], None, UNFAMILIAR, np.inf)
+            return self._seen_as(scenes, targets, SOUND, 0)
+        return self._seen_as(scenes, None, UNFAMILIAR, np.inf)
 
     def _half_blind(self) -> Case:
         """The network never trained under these, and so is far too sure of its masks."""
@@ -182,13 +195,21 @@ class Troubles:
         scenes, targets = self._scenes()
         return self._seen_as(1 - scenes, targets, UNFAMILIAR, 0.6)
 
+    def _swapped(self) -> Case:
+        """The detectors are wired, or the file's columns saved, in another order."""
+        (scenes, targets), order = self._scenes(), np.arange(self._split.channels)
+        while (np.diff(order) > 0).all():
+            self._rng.shuffle(order)
+        return self._seen_as(scenes[:, order], targets, UNFAMILIAR, 0.75)
+
     def _displaced(self) -> Case:
         scenes, targets = self._scenes()
         angles = self._rng.normal(0, 0.6, GROUP)
         linear = np.exp(self._each(-0.6, 0.9)) * rotations(angles)
         shifts = self._rng.normal(0, 0.25, (GROUP, 2))
-        maps = moved(torch.cat([scenes[:, None], targets], dim=1), linear, shifts)
-        return self._seen_as(maps[:, 0], maps[:, 1:], UNFAMILIAR, 0.5)
+        planes = scenes.view(GROUP, -1, *scenes.shape[-2:])
+        planes, targets = (moved(maps, linear, shifts) for maps in (planes, targets))
+        return self._seen_as(planes.squeeze(1), targets, UNFAMILIAR, 0.5)
 
     def _rough(self) -> Case:
         (scenes, targets), lift, rng = self._scenes(), self._lift(), self._rng
@@ -200,12 +221,12 @@ class Troubles:
 
     def _bare_light(self, lift: Lift, scenes: Tensor, noise: tuple[float, float]) -> Tensor:
         """With noise whose length is 10 to a power in this range of the DC level."""
-        patterns, present = lift.acquisition, self._present(lift)
+        patterns, present, scenes = lift.acquisition, self._present(lift), self._tinted(scenes)
         readings = patterns.measure(resampled(scenes, patterns.size))
         level = 10 ** self._rng.uniform(*noise, (GROUP, 1)) / present.sum(1, keepdims=True) ** 0.5
-        draws = like(level * self._rng.standard_normal(present.shape), readings)
-        dc = scenes.mean(dim=(1, 2))[:, None] * patterns.size[0] * patterns.size[1]
-        return lift(never_zero(readings + dc * draws) * like(1.0 * present, readings))
+        draws = like(self._shared(level) * self._rng.standard_normal(readings.shape), readings)
+        dc = scenes.mean(dim=(-2, -1))[..., None] * patterns.size[0] * patterns.size[1]
+        return lift(never_zero(readings + dc * draws) * like(self._shared(1.0 * present), readings))
 
     def _noise_alone(self) -> Case:
         even = torch.ones(GROUP, 8, 8, device=self._device)
@@ -215,7 +236,7 @@ class Troubles:
         light = empty_fields(GROUP, torch.ones(64, 64, device=self._device), self._rng)
         lift, nothing = self._lift(), light.new_zeros(GROUP, 1, 8, 8)
         if self._rng.random() < 0.6:
-            lifted = self._lifted(lift, self._read(lift.acquisition, light), (-5, 50))
+            lifted = self._lifted(lift, self._read(lift.acquisition, self._tinted(light)), (-5, 50))
         else:
             depths = like(self._each(-0.5, 1).clip(0) ** 2, light)
             lifted = self._bare_light(lift, light**depths, (-6, -1.2))
@@ -229,17 +250,17 @@ class Troubles:
             scenes = self._strange_scenes()
         patterns, way = lift.acquisition, rng.integers(9)
         readings = self._read(patterns, scenes)
-        ac, position = readings[:, patterns.is_ac], np.arange(patterns.is_ac.sum())
-        signs = like(rng.choice([-1.0, 1.0], tuple(ac.shape)), ac)
+        ac, position = readings[..., patterns.is_ac], np.arange(patterns.is_ac.sum())
+        signs = like(self._shared(rng.choice([-1.0, 1.0], (GROUP, len(position)))), ac)
         if way == 0:
             ac = ac * signs
         elif way == 1:  # Another order, or another training's patterns.
             order = np.argsort(
                 np.log(position + 2) + rng.normal(0, rng.uniform(0.15, 1), len(position))
             )
-            ac = ac[:, order] * (signs if rng.random() < 0.5 else 1)
+            ac = ac[..., order] * (signs if rng.random() < 0.5 else 1)
         elif way == 2:
-            ac = ac.roll(int(rng.choice([-2, -1, 1, 2])), dims=1)
+            ac = ac.roll(int(rng.choice([-2, -1, 1, 2])), dims=-1)
         elif way == 3:
             ac = like(rng.standard_normal(tuple(ac.shape)), ac) * ac.square().mean(dim=0).sqrt()
         else:
@@ -251,15 +272,15 @@ class Troubles:
                 shown = _named(name, int(rng.choice([32, 64, 128])))
             values = self._read(shown, scenes)
             if way == 4:  # The frames' own levels, taken for differences.
-                values = shown.encoding.levels(values, values.abs().amax(dim=1))
-                values = values[:, 2:] if rng.random() < 0.5 else values[:, 2:].diff(dim=1)[:, ::2]
+                values = shown.encoding.levels(values, values.abs().amax(dim=-1))
+                values = values[..., 2:] if rng.random() < 0.5 else values[..., 2:].diff()[..., ::2]
             else:
-                values = values[:, 1:]
-            weak = noise_level(values[:, -8:], 0, np.ones(8, bool))
+                values = values[..., 1:]
+            weak = noise_level(values[..., -8:], 0, np.ones(8, bool))
             ac = weak * like(rng.standard_normal(tuple(ac.shape)), ac)
-            ac[:, : values.shape[1]] = values[:, : ac.shape[1]]
+            ac[..., : values.shape[-1]] = values[..., : ac.shape[-1]]
             ac = ac * (np.prod(patterns.size) / np.prod(shown.size))
-        readings[:, patterns.is_ac] = ac
+        readings[..., patterns.is_ac] = ac
         return Case(
             self._lifted(lift, readings), None if is_strange else targets, OTHER_PATTERNS, 0.7
         )
