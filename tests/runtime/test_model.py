@@ -119,7 +119,7 @@ def test_bundled_models_are_small_and_come_with_their_recipes(name):
     recipe = spilift.load(name).card.recipe
     assert (BUNDLED_FOLDER / f"{name}.onnx").stat().st_size <= 6_000_000
     rebuilt = make_recipe(recipe["data"], BUNDLED_FOLDER / f"{name}.json")
-    assert rebuilt.model_dump(mode="json") == current_settings(recipe)
+    assert rebuilt == type(rebuilt).model_validate(current_settings(recipe))
 
 
 @pytest.mark.parametrize(
