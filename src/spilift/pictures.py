@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image, ImageOps
 
+from spilift.errors import SpiliftError
 from spilift.files import BLANK_SEAL, Outputs, atomic
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def overlay(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def picture_bytes(picture: np.ndarray, suffix: str, bits: int | None = None) -> bytes:
-    """An (H, W) picture in [0, 1] as a file: float32 for .npy, a TIFF, or else a PNG.
+    """An (H, W) or (C, H, W) picture in [0, 1] as a file: float32 for .npy, a TIFF, or else a PNG.
 
     By default a TIFF has 16 `bits`, and a PNG 8.
     """
@@ -74,6 +75,22 @@ def picture_bytes(picture: np.ndarray, suffix: str, bits: int | None = None) -> 
         np.save(content, picture.astype(np.float32))
         return content.getvalue()
     is_deep = is_tiff if bits is None else bits == 16
+    if picture.ndim == 3 and is_tiff:
+        import tifffile
+
+        kind = np.uint16 if is_deep else np.uint8
+        levels = np.moveaxis((picture.clip(0, 1) * np.iinfo(kind).max).round().astype(kind), 0, 2)
+        tifffile.imwrite(
+            content,
+            levels,
+            photometric="rgb" if len(picture) == 3 else "minisblack",
+            planarconfig="contig",
+            description=BLANK_SEAL,
+            metadata=None,
+        )
+        return content.getvalue()
+    if is_deep and picture.ndim == 3:
+        raise SpiliftError("A colour PNG is written with 8 bits. For 16, end --out in .tif.")
     if is_deep:
         image = Image.fromarray((picture.clip(0, 1) * 65535).round().astype(np.uint16))
     else:
@@ -87,14 +104,14 @@ def has_mask_palette(path: Path) -> bool:
     try:
         with Image.open(path, formats=["PNG"]) as picture:
             return picture.palette is not None and picture.palette.palette == _PALETTE
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except OSError, ValueError, Image.DecompressionBombError:
         return False
 
 
 @contextmanager
 def figure(
     path: Path, width: float, height: float, outputs: Outputs | None = None, kind: str = "figure"
-) -> Iterator["Figure"]:
+) -> Iterator[Figure]:
     """A figure of this size in inches, saved as a PNG on leaving.
 
     Give `outputs` for a path that a user chose.
@@ -108,7 +125,7 @@ def figure(
         drawn.savefig(scratch, format="png")
 
 
-def show(axes: "Axes", output: np.ndarray) -> None:
+def show(axes: Axes, output: np.ndarray) -> None:
     axes.imshow(as_picture(output).convert("RGB"), interpolation="nearest")
     axes.set(xticks=[], yticks=[])
 
@@ -124,7 +141,7 @@ def gallery_inches(rows: Mapping[str, np.ndarray]) -> tuple[float, float]:
     return labels + 0.95 * max(map(len, rows.values())), 0.1 + 0.97 * len(rows)
 
 
-def draw_gallery(drawn: "Figure", rows: Mapping[str, np.ndarray]) -> None:
+def draw_gallery(drawn: Figure, rows: Mapping[str, np.ndarray]) -> None:
     """One labelled row for each (n, H, W) stack; single pictures stand side by side."""
     grid = drawn.subplots(*((1, len(rows)) if _is_one_row(rows) else (len(rows), 1)), squeeze=False)
     for axes, (label, stack) in zip(grid.flat, rows.items(), strict=True):

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from spilift.bench.slideshow import Picture, Size, pictures_at
-from spilift.bench.smears import generate_smear
+from spilift.bench.smears import generate_smear, stained
+from spilift.datasets.images import COLOUR
 from spilift.datasets.shapes import generate_scene
 from spilift.errors import SpiliftError
 from spilift.runtime.model import BUNDLED_FOLDER
@@ -33,6 +34,11 @@ def _generated(generate: Generate, seed: int, size: Size, *_: str) -> np.ndarray
     return generate(size, np.random.default_rng(seed))[0]
 
 
+def _smear(seed: int, size: Size, grey: str, _fit: str) -> np.ndarray:
+    scene, mask = generate_smear(size, np.random.default_rng(seed))
+    return stained(scene, mask) if grey == COLOUR else scene
+
+
 def _shapes(size: Size, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     scene, mask = generate_scene(max(size), rng)
     return scene[: size[0], : size[1]], mask[: size[0], : size[1]]
@@ -49,7 +55,7 @@ def examples_for(data: str) -> Examples:
     if data == "mnist":
         return Examples(pictures_at(BUNDLED_FOLDER), "Test digits from MNIST.")
     if data == "wbc":
-        return Examples(_series(generate_smear), "Generated blood smears.")
+        return Examples([partial(_smear, seed) for seed in _SEEDS], "Generated blood smears.")
     with suppress(SpiliftError, OSError):  # The folder may have moved, or be another machine's.
         origin = "Scenes from the model's training folder, which flatter it."
         return Examples(pictures_at(Path(data, "images")), origin)

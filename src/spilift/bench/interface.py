@@ -11,6 +11,7 @@ from spilift.captures.measurements import to_measurements
 from spilift.captures.traces import cut_at_rising_edges
 from spilift.errors import SpiliftError
 from spilift.optics import Acquisition
+from spilift.optics.channels import MOST_CHANNELS
 
 _AT_LIMIT = 0.999
 _DIGITS = 7
@@ -26,13 +27,17 @@ class Shot:
     """One capture as the detector gave it, before any correction."""
 
     readings: np.ndarray
-    """The level of each frame."""
+    """The level of each frame: (frames,), or (C, frames) from several detectors."""
     acquisition: Acquisition
     layout: str = "interleaved"
     saturated: float | None = None
     """The share of samples at the end of the converter's range, where that is known."""
     scene: np.ndarray | None = None
     """What a simulated bench looked at."""
+
+    @property
+    def channels(self) -> int:
+        return len(self.readings) if np.ndim(self.readings) == 2 else 1
 
     @classmethod
     def of_levels(
@@ -52,7 +57,7 @@ class Shot:
 def share_at_limit(signal: np.ndarray, full_scale: float | None) -> float | None:
     if full_scale is None:
         return None
-    return np.count_nonzero(np.abs(signal) >= _AT_LIMIT * full_scale) / len(signal)
+    return np.count_nonzero(np.abs(signal) >= _AT_LIMIT * full_scale) / signal.size
 
 
 class Bench(ABC):
@@ -64,6 +69,8 @@ class Bench(ABC):
     """False where the patterns are only a user's word, and so are checked."""
     seconds = 0.0
     """About how long one capture takes, where that is known."""
+    most_channels = MOST_CHANNELS
+    """How many detectors it can read at once, where that is known before a capture."""
     delay: float | None = None
     """Seconds from the start of the last capture to its first frame, where markers measure it."""
 
@@ -97,7 +104,10 @@ class TraceBench(Bench):
 
     @abstractmethod
     def trace(self) -> tuple[np.ndarray, np.ndarray]:
-        """Show the frames once. The photodiode's samples, and a synch that rises at each frame."""
+        """Show the frames once. The photodiode's samples, and a synch that rises at each frame.
+
+        Several photodiodes give (C, samples).
+        """
 
     def load(self, acquisition: Acquisition) -> None:
         self.upload(acquisition)

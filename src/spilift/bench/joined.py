@@ -41,6 +41,8 @@ class JoinedBench(Bench):
     Closing the bench closes both parts.
     """
 
+    most_channels = 1
+
     def __init__(
         self,
         modulator: Modulator,

@@ -99,8 +99,8 @@ class Recorder:
 
     def write(self, shot: Shot, profile: Profile) -> tuple[Path, int] | None:
         """The file and the capture's number in it; None once closed, as it is by a failure."""
-        holds = shot.acquisition, shot.layout, len(shot.readings), profile
-        line = ",".join(map(repr, shot.readings.tolist())) + "\n"
+        holds = shot.acquisition, shot.layout, shot.readings.shape, profile
+        line = ",".join(map(repr, shot.readings.ravel().tolist())) + "\n"
         with self._lock:
             if self.closed:
                 return None
@@ -116,14 +116,14 @@ class Recorder:
             return self.files[-1].path, self.files[-1].captures - 1
 
     def _first_line(self, shot: Shot, profile: Profile) -> str:
-        recording = Recording(shot.layout, len(shot.readings), profile)
-        record = json.loads(capture_record(shot.acquisition, recording))
+        recording = Recording(shot.layout, shot.readings.shape[-1], profile)
+        record = json.loads(capture_record(shot.acquisition, recording, channels=shot.channels))
         if self.files:
             record[_CONTINUES] = self._first.name
         return f"{RECORD_PREFIX}{json.dumps(record)}\n"
 
     def _is_full(self, shot: Shot) -> bool:
-        return self.files[-1].captures * len(shot.readings) >= _VALUES_A_FILE
+        return self.files[-1].captures * shot.readings.size >= _VALUES_A_FILE
 
     def _next_file(self, measurements: int) -> None:
         self._finish_file()

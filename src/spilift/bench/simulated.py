@@ -60,7 +60,7 @@ class SimulatedBench(TraceBench):
         else:
             self._show(Examples(pictures_at(scenes), f"Scenes from {scenes}."))
         self.snr, self.faults = snr, Faults.parse(faults) if faults else Faults()
-        self.grey = "luma"
+        self.grey, self.channels = "luma", 1
         self.fit: Fit = "stretch"
         self._frame_rate, self._realtime, self._seed = frame_rate, realtime, seed
         self._rng, self._origin, self._clock = np.random.default_rng(seed), time.monotonic(), 0.0
@@ -71,12 +71,12 @@ class SimulatedBench(TraceBench):
 
     def suit(self, card: ModelCard) -> None:
         """Prepare scenes as this model's were. The first model also picks them, if none did."""
-        self.grey, self.fit = card.grey, card.fit
+        self.grey, self.fit, self.channels = card.grey, card.fit, card.channels
         if not self._has_chosen_scenes:
             self._show(examples_for(card.recipe["data"]))
             self._has_chosen_scenes = True
 
-    def twin(self) -> "SimulatedBench":
+    def twin(self) -> SimulatedBench:
         """A second bench on the same slideshow and clock, for another model's patterns."""
         twin = copy.copy(self)
         twin._rng = self._rng.spawn(1)[0]
@@ -87,19 +87,20 @@ class SimulatedBench(TraceBench):
 
     def trace(self) -> tuple[np.ndarray, np.ndarray]:
         levels, noise = self._frame_levels()
-        idle = np.full(_IDLE_FRAMES, levels.min())
-        steps, phase = np.concatenate([idle, levels, idle]), (np.arange(_SAMPLES) + 0.5) / _SAMPLES
-        unsettled = np.outer(np.roll(steps, 1) - steps, np.exp(-phase / _SETTLING_FRAMES))
+        idle = levels.min(axis=-1, keepdims=True).repeat(_IDLE_FRAMES, axis=-1)
+        steps = np.concatenate([idle, levels, idle], axis=-1)[..., None]
+        phase = (np.arange(_SAMPLES) + 0.5) / _SAMPLES
+        unsettled = (np.roll(steps, 1, axis=-2) - steps) * np.exp(-phase / _SETTLING_FRAMES)
         jitter = self._rng.normal(0, noise * np.sqrt(_AVERAGED), unsettled.shape)
-        signal = (steps[:, None] + unsettled + jitter).ravel()
+        signal = (steps + unsettled + jitter).reshape(*levels.shape[:-1], -1)
         headroom = 1 if self.faults.saturation else _HEADROOM
         self.full_scale = float(np.abs(levels).max()) * headroom + 1e-9
-        pulses = np.outer(np.pad(np.ones(len(levels)), _IDLE_FRAMES), phase < 0.5).ravel()
+        pulses = np.outer(np.pad(np.ones(levels.shape[-1]), _IDLE_FRAMES), phase < 0.5).ravel()
         synch = _SYNCH_VOLTS * pulses + self._rng.normal(0, _SYNCH_NOISE, len(pulses))
         return signal.clip(max=self.full_scale), synch
 
     def _scenes(self) -> np.ndarray:
-        """(moments, H, W) of the next capture, which moves the clock on."""
+        """(moments, H, W) or (moments, C, H, W) of the next capture, which moves the clock on."""
         start = max(self._clock, time.monotonic() - self._origin if self._realtime else 0)
         self._clock = start + self.seconds
         moments = np.linspace(start, self._clock, _MOMENTS if self.slideshow.speed else 1)
@@ -110,8 +111,21 @@ class SimulatedBench(TraceBench):
             )
         except SpiliftError as error:
             raise SpoiltCapture(str(error)) from error
+        scenes = self._on_detectors(scenes)
         self._scene = scenes[0]
         return scenes
+
+    def _on_detectors(self, scenes: np.ndarray) -> np.ndarray:
+        """One detector gathers all bands, and a grey scene lights all detectors alike."""
+        planes = scenes.reshape(len(scenes), -1, *scenes.shape[-2:])
+        if self.channels == 1:
+            return scenes if scenes.ndim == 3 else planes.mean(axis=1)
+        if planes.shape[1] not in (1, self.channels):
+            raise SpoiltCapture(
+                f"The scene has {planes.shape[1]} bands, and the model reads {self.channels} "
+                "detectors. Give scenes like those that it was trained on."
+            )
+        return planes.repeat(self.channels // planes.shape[1], axis=1)
 
     def _frame_levels(self) -> tuple[np.ndarray, float]:
         """In volts, with the standard deviation of one level's noise."""
@@ -125,14 +139,14 @@ class SimulatedBench(TraceBench):
         levels = np.concatenate(
             [detector.frame_levels(patterns, one, np.random.default_rng(lamp_seed)) for one in seen]
         )
-        total = float(seen[0].sum())
+        total = float(seen[0].sum(axis=(-2, -1)).max())
         volts = _ALL_ON_VOLTS / total if total > 0 else 0.0
         encoding, count = patterns.encoding, patterns.measurements
         moment = encoding.pattern_of_frame(count) * len(seen) // count
-        readings = encoding.readings(levels[:1])[:, :count]
+        readings = encoding.readings(levels[:1])[..., :count]
         reading_noise = noise_level(readings, self.snr, patterns.is_ac).item()
         level_noise = reading_noise * float(np.linalg.norm(encoding.mixing[:, 0]))
-        return volts * levels[moment, np.arange(len(moment))], volts * level_noise
+        return volts * levels[moment, ..., np.arange(len(moment))].T, volts * level_noise
 
     def capture(self) -> Shot:
         try:

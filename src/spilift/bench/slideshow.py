@@ -39,7 +39,8 @@ def _is_image(file: Path) -> bool:
 
 @lru_cache(maxsize=8)
 def _padded(picture: Picture, size: Size, grey: str, fit: Fit, margin: int) -> np.ndarray:
-    return np.pad(to_unit(picture(size, grey, fit)), margin, "edge")
+    scene = to_unit(picture(size, grey, fit))
+    return np.pad(scene, [(0, 0)] * (scene.ndim - 2) + [(margin, margin)] * 2, "edge")
 
 
 class Slideshow:
@@ -55,7 +56,7 @@ class Slideshow:
     def scenes(
         self, picture: Picture, times: np.ndarray, size: Size, grey: str, fit: Fit
     ) -> np.ndarray:
-        """(n, H, W) in [0, 1]: the picture where its motion has taken it at each of the `times`."""
+        """(n, ..., H, W) in [0, 1]: the picture where it has moved to at each of the `times`."""
         speed, reach = self.speed, round(_SWAY * min(size))
         padded = _padded(picture, size, grey, fit, reach)
         corners = np.full((len(times), 2), reach)
@@ -63,4 +64,6 @@ class Slideshow:
             angles = times * speed / _SWAY
             corners += np.rint(reach * np.stack([np.cos(angles), np.sin(angles)], 1)).astype(int)
         rows, columns = size
-        return np.stack([padded[top : top + rows, left : left + columns] for top, left in corners])
+        return np.stack(
+            [padded[..., top : top + rows, left : left + columns] for top, left in corners]
+        )

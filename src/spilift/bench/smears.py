@@ -6,6 +6,8 @@ BACKGROUND, CYTOPLASM, NUCLEUS = range(3)
 _RED_CELL_RADIUS = 0.11
 """Like every length here, a share of the side."""
 _RED_CELL_TRIES = 14
+_ABSORBANCES = np.array([[0.65, 1.15, 1.1], [0.85, 1.2, 0.75], [0.9, 1.3, 0.5]])
+"""Of each class in red, green and blue, over that in grey. The background's is the red cells'."""
 
 
 def _blob(
@@ -60,3 +62,9 @@ def generate_smear(
     scene[cell] += rng.normal(0, 0.12, np.count_nonzero(cell))  # Granules
     blurred = gaussian_filter(scene, min(size) / 128)
     return (255 * blurred.clip(0, 1)).round().astype(np.uint8), mask
+
+
+def stained(scene: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """A generated smear as (3, H, W) uint8 red, green and blue."""
+    absorbances = np.moveaxis(_ABSORBANCES[mask], 2, 0)
+    return (255 * (scene / 255) ** absorbances).round().astype(np.uint8)

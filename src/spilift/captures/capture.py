@@ -1,6 +1,7 @@
 """One capture: a measurement for each pattern, and what was wrong on the way there."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,8 @@ class Problem:
 
 @dataclass(frozen=True)
 class Capture:
+    """Of several detectors, `values` and `readings` have a row for each, and `noise` is (C,)."""
+
     values: np.ndarray
     """(M,) pair differences in display order, corrected for dark level and drift."""
     present: np.ndarray
@@ -33,9 +36,26 @@ class Capture:
     drift: float | None = None
     """The share by which the light fell over the run; negative if it rose."""
     dark: float | None = None
-    noise: float | None = None
+    noise: Any = None
     """The standard deviation of one measurement, where pair sums show it."""
     problems: tuple[Problem, ...] = ()
+    lead: int = 0
+    """The detector with the clearest signal, whose `drift` and `dark` these are."""
+
+    @property
+    def channels(self) -> int:
+        return len(self.values) if self.values.ndim == 2 else 1
+
+    @property
+    def clearest(self) -> Capture:
+        """As the `lead` detector alone gave it, for all that is the same in every channel."""
+        if self.channels == 1:
+            return self
+        values, readings, noise = (
+            part[self.lead] for part in (self.values, self.readings, self.noise)
+        )
+        noise = None if np.isnan(noise) else float(noise)
+        return replace(self, values=values, readings=readings, noise=noise, lead=0)
 
     @property
     def patterns(self) -> Acquisition:

@@ -25,7 +25,7 @@ _LOW_SNR = 3.0
 """In dB. Below it the noise is a problem in its own right."""
 _FEWEST_FOR_SNR = 16
 _FROM_SUMS = "pair sums"
-_ABOUT_THE_BENCH = ("layout", "patterns", "size", "levels")
+_ABOUT_THE_BENCH = ("detectors", "layout", "patterns", "size", "levels")
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,11 @@ class Inspection:
         return {
             "file": str(self.file.path),
             "captures": len(self.file),
+            "detectors": capture.channels,
             "samples_per_frame": self.file.samples_per_frame,
             "layout": capture.layout,
             "paired": capture.paired,
-            "measurements": len(capture.values),
+            "measurements": len(capture.present),
             "usable": int(capture.present.sum()),
             "patterns": acquisition and acquisition.order,
             "size": acquisition and _size(acquisition.size),
@@ -88,11 +89,13 @@ class Inspection:
         with figure(Path(path), 11, 5.2 if shown else 3, outputs, "inspection") as drawn:
             grid = drawn.add_gridspec(1 + bool(shown), max(1, len(shown)))
             axes = drawn.add_subplot(grid[0, :])
-            axes.plot(capture.readings, linewidth=0.5)
+            axes.plot(capture.readings.T, linewidth=0.5)
             frames_each = 2 if capture.layout == "interleaved" else 1
             lost = np.flatnonzero(~capture.present) * frames_each
             if len(lost):
-                axes.plot(lost, capture.readings[lost], "x", color="crimson", label="left out")
+                axes.plot(
+                    lost, capture.clearest.readings[lost], "x", color="crimson", label="left out"
+                )
                 axes.legend(loc="upper right")
             axes.set(xlabel="reading", ylabel="detector")
             axes.set_title(f"{self.file.path.name}: {capture.layout}", parse_math=False)
@@ -120,7 +123,7 @@ def inspect_capture(path: PathLike, profile: Profile | None = None, index: int =
         candidates = file.choice.candidates
         if acquisition is not None:
             if not candidates and file.layout != "grid" and acquisition.rows is not None:
-                candidates = rank([capture], WITH_ALL_ON, file.profile.shape, THOROUGH)
+                candidates = rank([capture.clearest], WITH_ALL_ON, file.profile.shape, THOROUGH)
             if problem := check_order(capture, acquisition, file.knows_patterns):
                 problems.append(problem)
         snr, source = estimate_snr(capture)
@@ -135,7 +138,9 @@ def estimate_snr(capture: Capture) -> tuple[float | None, str | None]:
     """The SNR in dB as the paper defines it, and what it rests on.
 
     Pair sums hold noise alone. Without them, the weakest readings only bound the noise.
+    Of several detectors, it is the clearest one's.
     """
+    capture = capture.clearest
     ac = capture.values[1:][capture.present[1:]]
     if len(ac) < _FEWEST_FOR_SNR or not ac.std() > 0:
         return None, None

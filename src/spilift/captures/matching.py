@@ -20,7 +20,7 @@ def identify(capture: Capture, expected: Acquisition, profile: Profile) -> Acqui
             raise SpiliftError(problem.message)
     if capture.acquisition is not None:
         return capture.acquisition
-    count = len(capture.values)
+    count = len(capture.present)
     if count > expected.measurements or profile.shape not in (None, expected.size):
         raise SpiliftError(
             f"It holds {count} measurements, which are not the {expected}. Say what they are with "
@@ -86,4 +86,4 @@ def match(capture: Capture, wanted: Acquisition) -> tuple[np.ndarray, np.ndarray
     """The capture's values in the wanted order, and which of them it really holds."""
     positions = _positions(capture.patterns, wanted)
     present = (positions >= 0) & capture.present[positions]
-    return np.where(present, capture.values[positions], 0), present
+    return np.where(present, capture.values[..., positions], 0), present

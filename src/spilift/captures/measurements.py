@@ -10,6 +10,7 @@ from spilift.captures.decode.findings import describe, starts_with_dc
 from spilift.captures.decode.pairs import from_pairs
 from spilift.captures.decode.phases import from_phase_steps
 from spilift.captures.decode.unpaired import from_differences, from_light_levels
+from spilift.captures.likeness import by_clarity
 from spilift.captures.profile import Profile
 from spilift.captures.robust import filled
 from spilift.errors import SpiliftError
@@ -52,7 +53,7 @@ def as_shown(acquisition: Acquisition, layout: str) -> Acquisition:
 def to_measurements(
     readings: np.ndarray, layout: str, profile: Profile, patterns: Acquisition | None = None
 ) -> Capture:
-    """The capture of (frames,) readings in a layout of `DECODERS`.
+    """The capture of (frames,) or (C, frames) readings in a layout of `DECODERS`.
 
     `patterns` are those shown; without them, Hadamard rows that start with the all-on one. The
     layout "exact" is for the differences that we wrote ourselves, which need no correction.
@@ -61,6 +62,8 @@ def to_measurements(
     array([4., 2.])
     """
     readings = np.asarray(readings, np.float64)
+    if readings.ndim == 2:
+        return _of_detectors(readings, layout, profile, patterns)
     finite = np.isfinite(readings)
     if len(readings) < 2 or not finite.any():
         raise SpiliftError("It holds fewer than two usable readings. Check the recording.")
@@ -84,6 +87,48 @@ def to_measurements(
         problems.append(Problem("nan", message, is_fatal))
     values = capture.values * capture.present
     return replace(capture, values=values, readings=readings, problems=tuple(problems))
+
+
+def _of_detectors(
+    readings: np.ndarray, layout: str, profile: Profile, patterns: Acquisition | None
+) -> Capture:
+    """Each is corrected alone. One that fails is left at 0, which a model reads as dead."""
+    decoded: dict[int, Capture] = {}
+    failures: dict[int, str] = {}
+    for index in by_clarity(readings).tolist():
+        try:
+            decoded[index] = to_measurements(readings[index], layout, profile, patterns)
+        except SpiliftError as error:
+            failures[index] = str(error)
+            continue
+        if fatal := [problem.message for problem in decoded[index].problems if problem.fatal]:
+            failures[index] = " ".join(fatal)
+    if not decoded:
+        raise SpiliftError(next(iter(failures.values())))
+    sound = [index for index in decoded if index not in failures] or list(decoded)[:1]
+    lead = decoded[sound[0]]
+    values, noise = np.zeros((len(readings), len(lead.values))), np.full(len(readings), np.nan)
+    present, problems = lead.present, list(lead.problems)
+    for index in sound:
+        one, name = decoded[index], f"Detector {index + 1}"
+        if one.present.shape != present.shape or np.mean(present & ~one.present) > _MOST_LOST:
+            failures[index] = "Too many of its readings are spoilt. Check its light and range."
+            continue
+        values[index], noise[index], present = (
+            one.values,
+            one.noise or np.nan,
+            present & one.present,
+        )
+        told = {problem.kind for problem in lead.problems}
+        news = (problem for problem in one.problems if problem.kind not in told)
+        problems += [Problem(problem.kind, f"{name}: {problem.message}") for problem in news]
+    if sound[0] not in failures:
+        problems += [
+            Problem("detector", f"Detector {index + 1} was left out. {reason}")
+            for index, reason in sorted(failures.items())
+        ]
+    whole = replace(lead, values=values * present, present=present, readings=readings)
+    return replace(whole, noise=noise, problems=tuple(problems), lead=sound[0])
 
 
 def _is_flat(readings: np.ndarray) -> bool:

@@ -3,7 +3,7 @@
 | Stored | Version | Change |
 |---|---|---|
 | Capture | 2 | Recordings, with the whole profile of their bench |
-| Capture | 3 | Any family of patterns. In a recording's profile, what was not stated is null |
+| Capture | 3 | Any patterns; `channels`. In a recording's profile, what was not stated is null |
 | Manifest | 2, 3 | Learned patterns; any family. The first version has no number |
 | Profile | 1 | Keys have only been added |
 """

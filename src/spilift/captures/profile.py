@@ -12,6 +12,7 @@ from spilift.captures.patterns import file_and_variable
 from spilift.errors import SpiliftError, explain_invalid
 from spilift.files import BLANK_SEAL, Outputs, PathLike
 from spilift.optics import FAMILIES
+from spilift.optics.channels import MOST_CHANNELS
 from spilift.optics.patterns import order_name
 from spilift.optics.sizes import Size, as_size, size_text
 
@@ -33,6 +34,7 @@ class Profile:
 
     variable: str | None = None
     column: str | int | None = None
+    detectors: str | int | None = None
     along: Literal["rows", "columns"] | None = None
     decimal: Literal["point", "comma"] | None = None
     dtype: str | None = None
@@ -62,7 +64,13 @@ class Profile:
         if self.size is not None:
             shape = as_size(self.size)
             object.__setattr__(self, "size", shape[0] if shape[0] == shape[1] else size_text(shape))
+        if str(self.detectors).isdecimal():
+            object.__setattr__(self, "detectors", int(str(self.detectors)))
+        count, names = self.detector_count, self.detector_names
         rules = {
+            f"detectors must be a number from 2 to {MOST_CHANNELS}, or list so many columns": (
+                count is None or (2 <= count <= MOST_CHANNELS and len(set(names)) == len(names))
+            ),
             "channels must be at least 1": self.channels >= 1,
             "period must be at least 1 sample": self.period is None or 1 <= self.period < 1e9,
             "settle must lie from 0 to 0.85": 0 <= self.settle <= 0.85,
@@ -79,6 +87,16 @@ class Profile:
     def shape(self) -> Size | None:
         """The stated size as (H, W)."""
         return None if self.size is None else as_size(self.size)
+
+    @property
+    def detector_names(self) -> list[str]:
+        """Empty unless `detectors` lists them."""
+        listed = self.detectors.split(",") if isinstance(self.detectors, str) else []
+        return [name.strip() for name in listed]
+
+    @property
+    def detector_count(self) -> int | None:
+        return len(self.detector_names) if isinstance(self.detectors, str) else self.detectors
 
     @property
     def corrects_drift(self) -> bool:
@@ -99,7 +117,7 @@ class Profile:
         defaults = {field.name: field.default for field in fields(self)}
         return {name: value for name, value in vars(self).items() if value != defaults[name]}
 
-    def overridden_by(self, given: "Profile") -> Self:
+    def overridden_by(self, given: Profile) -> Self:
         return replace(self, **given.stated())
 
     def options(self) -> str:

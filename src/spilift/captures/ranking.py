@@ -18,6 +18,7 @@ def check_order(
 
     With `certain` patterns, only noise is looked for. Without `rivals`, no other order is tried.
     """
+    capture = capture.clearest
     usable, most = usable_positions([capture], QUICK), QUICK
     if acquisition.rows is None or len(usable) < _FEWEST:
         return None

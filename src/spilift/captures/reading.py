@@ -13,6 +13,7 @@ import numpy as np
 from spilift.captures.capture import Capture, Problem
 from spilift.captures.decode.grids import from_grid
 from spilift.captures.detect.choice import Choice, choose_patterns, choose_size
+from spilift.captures.detect.detectors import confirmed
 from spilift.captures.detect.proposal import CAPTURES_SEEN, propose
 from spilift.captures.formats import Contents, read_contents
 from spilift.captures.formats.contents import RECORDING_KEY
@@ -24,6 +25,7 @@ from spilift.captures.writing import Recording
 from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.files import PathLike
 from spilift.optics import FAMILIES, Acquisition
+from spilift.optics.channels import MOST_CHANNELS, channel_shape, detectors_text
 from spilift.optics.sizes import size_text
 from spilift.optics.unknown import are_unknown
 
@@ -64,6 +66,11 @@ class CaptureFile:
 
     def __iter__(self) -> Iterator[Capture]:
         return map(self.at, range(len(self)))
+
+    @property
+    def channels(self) -> int:
+        """How many detectors gave each capture."""
+        return 1 if self.layout == "grid" or self.runs[0].ndim == 1 else len(self.runs[0])
 
     @property
     def knows_patterns(self) -> bool:
@@ -120,13 +127,13 @@ class CaptureFile:
             return capture
         # Phase steps give whole frequencies, of which the last may be wanted only in part.
         count = self.carried.measurements
-        return replace(capture, values=capture.values[:count], present=capture.present[:count])
+        return replace(capture, values=capture.values[..., :count], present=capture.present[:count])
 
     def _first_sound_captures(self) -> list[Capture]:
         captures: list[Capture] = []
         for index in range(min(len(self), 4 * CAPTURES_SEEN)):
             try:
-                capture = self._decode(index, self.known)
+                capture = self._decode(index, self.known).clearest
             except SpiliftError:
                 continue  # It fails again, under its own number, when it is asked for.
             is_sound = not any(problem.fatal for problem in capture.problems)
@@ -137,7 +144,7 @@ class CaptureFile:
         return captures
 
     def _first_of(self, shown: Acquisition, capture: Capture) -> Acquisition | None:
-        count = len(capture.values)
+        count = len(capture.present)
         if count > shown.measurements:
             if self.known is None:
                 return None
@@ -161,23 +168,49 @@ class CaptureFile:
 
 
 def open_captures(
-    path: PathLike, profile: Profile | None = None, expected: Acquisition | None = None
+    path: PathLike,
+    profile: Profile | None = None,
+    expected: Acquisition | None = None,
+    channels: int | None = None,
 ) -> CaptureFile:
     """All the captures in a file, as in `for capture in open_captures("run.csv"): ...`.
 
     With `expected`, a model's acquisition, patterns that are neither carried nor stated are chosen
-    too. Each capture's `problems` then end with what was guessed, or with a question.
+    too. Each capture's `problems` then end with what was guessed, or with a question. With a
+    model's `channels`, so many detectors are looked for, and a file of any other number is refused.
     """
     path, profile = Path(path), profile or Profile()
     if expected is not None and are_unknown(expected):
         return open_raw(path, profile, expected)
+    file = _open(path, profile, expected, channels)
+    with naming(path):
+        check_detectors(file.channels, channels or file.channels)
+    return file
+
+
+def check_detectors(held: int, wanted: int) -> None:
+    """Refuse the readings of more or fewer detectors than a model reads."""
+    if held == wanted:
+        return
+    remedy = "Use a model that was trained for them: see `spilift train --colour`."
+    if held == 1:
+        remedy = f"If it holds {wanted}, say so with --detectors; or use a grey model."
+    raise SpiliftError(
+        f"It holds the readings of {detectors_text(held)}, and the model reads "
+        f"{detectors_text(wanted)}. {remedy}"
+    )
+
+
+def _open(
+    path: Path, profile: Profile, expected: Acquisition | None, channels: int | None
+) -> CaptureFile:
     with naming(path):
         if profile.dtype is None:
             refuse_unused(profile, ("channels",), "it is for raw binary, which needs --dtype")
         contents = read_contents(path, profile.decimal, profile.dtype, profile.channels)
         if contents.record is not None:
-            return _open_own(path, contents, profile, expected)
-        found = propose(path, contents, profile, expected)
+            return _open_own(path, contents, profile, expected, channels)
+        found = propose(path, contents, profile, expected, channels)
     return CaptureFile(
         path,
         profile,
@@ -205,7 +238,7 @@ def open_raw(path: Path, profile: Profile, unknown: Acquisition | None = None) -
         ways += [replace(plain, along="rows"), replace(plain, along="columns")]
     for way in ways:
         try:
-            runs = open_captures(path, way).runs
+            runs = open_captures(path, way, channels=1).runs
         except SpiliftError as error:
             failures.append(str(error))
             continue
@@ -224,16 +257,16 @@ def read_capture(path: PathLike, profile: Profile | None = None, index: int = 0)
 
 
 def _open_own(
-    path: Path, contents: Contents, given: Profile, expected: Acquisition | None
+    path: Path, contents: Contents, given: Profile, expected: Acquisition | None, wanted: int | None
 ) -> CaptureFile:
     """A file from `save_capture` or a recording, which says all about itself."""
-    carried, recording = _record_of(contents)
+    carried, recording, channels = _record_of(contents)
     length, layout, stored = carried.measurements, "exact", Profile()
     if recording is not None:
         length, layout = recording.frames, recording.layout
         stored = replace(recording.profile, patterns=None, size=None)
     readings = contents.arrays.get("readings", np.empty(0))
-    if not readings.size or readings.size % length:
+    if not readings.size or readings.size % (channels * length):
         raise SpiliftError(f"It should hold {carried}, but is cut or edited. Save it again.")
 
     # A bench's own profile may be given again for its recordings.
@@ -242,6 +275,8 @@ def _open_own(
         holds["layout"] = "differences"
     news = Profile(**{k: v for k, v in given.stated().items() if holds.get(k) != v})
     unused: tuple[str, ...] = (*_ABOUT_A_LAB_FILE, "variable", "frames", "layout")
+    if given.detector_names:
+        unused += ("detectors",)
     if layout == "exact" and given.dark:
         unused += ("dark",)
     refuse_unused(news, unused, "spilift wrote this file, and it says how it is laid out")
@@ -253,18 +288,32 @@ def _open_own(
             raise SpiliftError(
                 f"It says that it holds {carried}, not {given.patterns}. Drop --patterns."
             )
-    runs = list(readings.reshape(-1, length))
+    rows, detected = readings.reshape(-1, length), {}
+    # (C, M) readings that were saved without their `channels` lie there as C captures.
+    count = given.detector_count
+    if channels == 1 and count and not given.detector_names and not len(rows) % count:
+        channels = count
+    elif channels == 1 and not count and 1 < len(rows) == wanted:
+        channels, detected = len(rows), confirmed(rows, given)
+    if count not in (None, channels):
+        raise SpiliftError(f"It says that it holds {detectors_text(channels)}. Drop --detectors.")
+    runs, profile = (
+        list(rows.reshape(-1, *channel_shape(channels), length)),
+        stored.overridden_by(given),
+    )
     return CaptureFile(
-        path, stored.overridden_by(given), runs, layout, carried, expected, known=carried
+        path, profile, runs, layout, carried, expected, known=carried, detected=detected
     )
 
 
-def _record_of(contents: Contents) -> tuple[Acquisition, Recording | None]:
+def _record_of(contents: Contents) -> tuple[Acquisition, Recording | None, int]:
     try:
         stored = current_capture(json.loads(contents.record or ""))
         raw = stored.get(RECORDING_KEY)
         recording = raw and Recording(**raw | {"profile": Profile(**raw["profile"])})
-        return Acquisition.from_record(stored["acquisition"]), recording
+        if (channels := stored.get("channels", 1)) not in range(1, MOST_CHANNELS + 1):
+            raise ValueError(channels)
+        return Acquisition.from_record(stored["acquisition"]), recording, int(channels)
     except NewerFormat:
         raise
     except DAMAGED_RECORD as error:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from spilift.captures.capture import LARGEST_READING
+from spilift.captures.likeness import clearest
 from spilift.captures.profile import DEFAULT_SETTLE, Profile
 from spilift.errors import SpiliftError
 
@@ -35,22 +36,28 @@ _FRAMES_A_BLOCK, _PADDING, _FINE_STEPS = 4, 4, 33
 
 
 def cut_trace(trace: np.ndarray, synch: np.ndarray | None, profile: Profile) -> list[np.ndarray]:
-    """The levels of each run of frames, by the synch's `edges` or else by the `period`."""
+    """The levels of each run of frames, by the synch's `edges` or else by the `period`.
+
+    The (C, n) traces of several detectors are all cut where the clearest one is.
+    """
     settle = profile.settle
     if synch is not None:
-        edges = _frame_starts(synch_edges(synch)[profile.edges or "rising"], len(trace))
+        edges = _frame_starts(synch_edges(synch)[profile.edges or "rising"], trace.shape[-1])
         return [_levels(trace, starts, period, settle) for starts, period in _runs(edges)]
     period = profile.period
     if period is None or period == 1:
         return [trace]
-    if len(trace) < 2 * period:
-        raise SpiliftError(f"{len(trace)} samples hold no two frames of {period}. Check --period.")
+    if (samples := trace.shape[-1]) < 2 * period:
+        raise SpiliftError(f"{samples} samples hold no two frames of {period}. Check --period.")
     # Over a long frame, one step is lost among thousands of noisy samples until they are averaged.
     factor = max(1, int(period // AMPLE_PERIOD))
     trace = averaged(trace, factor)
-    period, first = _timing(trace, period / factor, settle)
-    levels = _levels(trace, _starts(trace, period, first), period, settle)
-    return [levels if len(levels) == profile.frames else _without_idle(levels)]
+    lead = clearest(trace)
+    period, first = _timing(lead, period / factor, settle)
+    levels = _levels(trace, _starts(lead, period, first), period, settle)
+    if levels.shape[-1] == profile.frames:
+        return [levels]
+    return [levels[..., _lit_frames(clearest(levels))]]
 
 
 def _starts(trace: np.ndarray, period: float, first: float) -> np.ndarray:
@@ -88,6 +95,8 @@ def _windows(
 
 
 def _levels(trace: np.ndarray, starts: np.ndarray, period: float, settle: float) -> np.ndarray:
+    if trace.ndim == 2:
+        return np.stack([_levels(channel, starts, period, settle) for channel in trace])
     begin, end = _windows(starts, period, settle, len(trace))
     levels = np.empty(len(begin))
     step = max(1, int(_CHUNK / period))
@@ -135,7 +144,7 @@ def cut_at_rising_edges(
             "and that the recording outlasts the frames."
         )
     gaps, period = np.diff(edges), (edges[-1] - edges[0]) / (frames - 1)
-    is_cut_short = edges[-1] + (1 - _END_MARGIN) * period > len(trace)
+    is_cut_short = edges[-1] + (1 - _END_MARGIN) * period > trace.shape[-1]
     if np.abs(gaps - period).max() > 1 + _EDGE_JITTER * period or is_cut_short:
         raise SpiliftError("The synch's edges are uneven, or the last frame is cut short.")
     return _levels(trace, edges, period, settle)
@@ -188,7 +197,8 @@ def activity(part: np.ndarray) -> np.ndarray:
 def averaged(trace: np.ndarray, factor: int) -> np.ndarray:
     if factor == 1:
         return trace
-    return trace[: len(trace) // factor * factor].reshape(-1, factor).mean(axis=1, dtype=np.float64)
+    whole = trace[..., : trace.shape[-1] // factor * factor]
+    return whole.reshape(*trace.shape[:-1], -1, factor).mean(axis=-1, dtype=np.float64)
 
 
 def lock(trace: np.ndarray, period: float) -> tuple[float, float]:
@@ -214,18 +224,18 @@ def lock(trace: np.ndarray, period: float) -> tuple[float, float]:
     return float(period), float((1 - np.angle(sums[best]) * period / (2 * np.pi)) % period)
 
 
-def _without_idle(levels: np.ndarray) -> np.ndarray:
-    """Drop the dark stretches before the all-on frame and after the last lit one."""
+def _lit_frames(levels: np.ndarray) -> slice:
+    """All but the dark stretches before the all-on frame and after the last lit one."""
     if not np.isfinite(levels).any():
-        return levels
+        return slice(None)
     light = levels * np.sign(np.nanmedian(levels) or 1)
     floor, peak = np.nanmin(light), np.nanmax(light)
     is_lit = light > floor + _LIT * (peak - floor)
     lit = np.flatnonzero(is_lit)
     if len(lit) < _FEWEST_LIT or floor < _BELOW_DARK * peak:
-        return levels
+        return slice(None)
     if np.median(light[lit[0] : lit[-1] + 1]) < floor + _USUAL_FRAME * (peak - floor):
-        return levels  # The darkest frames are not dark, but the end of a fade.
+        return slice(None)  # The darkest frames are not dark, but the end of a fade.
     first, last = lit[0], lit[-1] + 1
     # One dark frame at the start may be half of a swapped pair.
     is_idle = light[first] > floor + _ALL_ON * (peak - floor) and (first > 1 or light[2] < light[3])
@@ -235,7 +245,7 @@ def _without_idle(levels: np.ndarray) -> np.ndarray:
     dark_runs = ~is_lit[first:last][:-2] & ~is_lit[first:last][1:-1] & ~is_lit[first:last][2:]
     in_pairs = is_lit[first:last:2][: (last - first) // 2] | is_lit[first + 1 : last : 2]
     if dark_runs.any() or not in_pairs.all() or (len(levels) - last < 2 and first == 0):
-        return levels[first:]
+        return slice(first, None)
     if last < len(levels) and (last - first) % 2:
         last += 1
-    return levels[first:last]
+    return slice(first, last)

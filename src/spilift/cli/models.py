@@ -117,7 +117,7 @@ def simulate(
     readings = simulate_files(loaded, acquisition, images, detector, seed)
     if len(images) == 1:
         readings = readings[0]
-    write_capture(out, readings, acquisition, outputs, SIMULATION)
+    write_capture(out, readings, acquisition, outputs, SIMULATION, loaded.channels)
     say(f"{out}: {len(images)} x {acquisition}")
 
 

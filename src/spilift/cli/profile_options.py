@@ -14,6 +14,7 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "size": (str, "Pixels of the capture's patterns: 64, or rows x columns as 96x128."),
     "variable": (str, "The variable, dataset or channel with the readings."),
     "column": (str, "The column with the readings: a name, a number from 1, or all."),
+    "detectors": (str, "For colour: how many detectors, or their columns in order, as R,G,B."),
     "along": (Literal["rows", "columns"], "How the captures lie in a table."),
     "decimal": (Literal["point", "comma"], "The decimal mark of a text file."),
     "dtype": (str, "The number type of raw binary, such as float64 or '>i2'."),

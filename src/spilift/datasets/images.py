@@ -74,7 +74,7 @@ def open_image(path: Path, content: bytes | None = None) -> Image.Image:
 
 def open_scene(path: Path, content: bytes | None = None) -> Image.Image:
     """As `open_image`, but a TIFF may hold bands: as the samples of a pixel, or as its pages."""
-    if path.suffix.lower() in (".tif", ".tiff"):
+    if path.suffix.lower() in (".tif", ".tiff") or (content or b"").startswith((b"II*", b"MM")):
         import tifffile
 
         source = path if content is None else io.BytesIO(content)

@@ -112,8 +112,14 @@ class Feed:
         self.is_loading = True
         """Whether the bench is taking in patterns, rather than measuring."""
         try:
-            if isinstance(bench, SimulatedBench):
+            if isinstance(bench, SimulatedBench | ReplayBench):
                 bench.suit(model.card)
+            if model.channels > bench.most_channels:
+                raise SpiliftError(
+                    f"The model reads {model.channels} detectors, and this bench "
+                    f"{bench.most_channels}. Use a grey model, or record with the bench's own "
+                    "software and give its files to `spilift predict`."
+                )
             self.measurements = model.first_patterns(measurements).measurements
             self.record(record, overwrite=overwrite)
         except BaseException:

@@ -12,7 +12,7 @@ from spilift.bench.simulated import SimulatedBench
 from spilift.bench.slideshow import TRIAL_SIZE, Picture, Size
 from spilift.datasets.dataset import to_unit
 from spilift.datasets.framing import Fit
-from spilift.datasets.images import open_image, scene_of
+from spilift.datasets.images import open_scene, scene_of
 from spilift.optics.faults import ORDINARY, Faults
 
 MOST_FAULTS = 3
@@ -85,7 +85,7 @@ class Simulation:
         self._ground, self._bench.slideshow.pictures = None, self._bench.examples.pictures
 
     def show_upload(self, content: bytes) -> None:
-        image = open_image(_UPLOAD, content)
+        image = open_scene(_UPLOAD, content)
         picture = partial(scene_of, image, _UPLOAD)
         picture(TRIAL_SIZE, self._bench.grey, self._bench.fit)
         self._start_from(picture)

@@ -63,7 +63,7 @@ def frame_view(frame: Frame, bench: Bench, with_backprojection: bool) -> dict[st
 
 
 def _capture_view(capture: Capture) -> dict[str, Any]:
-    ac = np.nan_to_num(capture.values[capture.patterns.is_ac][:_PLOTTED_READINGS])
+    ac = np.nan_to_num(capture.clearest.values[capture.patterns.is_ac][:_PLOTTED_READINGS])
     return {
         "readings": (ac / (np.abs(ac).max(initial=0) or 1)).round(3).tolist(),
         "drift": _number(capture.drift),

@@ -14,6 +14,7 @@ from spilift.files import Outputs
 from spilift.optics.resampling import resampled
 from spilift.pictures import picture_bytes
 from spilift.runtime.model import Model
+from spilift.runtime.picturing import estimate
 from spilift.runtime.recordings import bench_profile, list_captures
 
 _LEAST_SIDE = 256
@@ -29,8 +30,10 @@ def write_pictures(
     if not sources:
         raise SpiliftError(f"{root} has no captures/ folder. Put the bench's files in one.")
     profile, outputs = bench_profile(root), Outputs(overwrite)
-    wanted = []
-    for split, captures in list_captures(root, profile, model.acquisition).items():
+    wanted, channels = [], model.channels if model.channels > 1 else None
+    for split, captures in list_captures(
+        root, profile, model.acquisition, channels=channels
+    ).items():
         home = sources[split].parent
         folder = child(home, "images") or home / "images"
         wanted += [(capture, folder / f"{capture.name}.png") for capture in captures]
@@ -43,8 +46,9 @@ def write_pictures(
         except SpiliftError as error:
             yield error, []
             continue
-        zoom = -(-_LEAST_SIDE // max(picture.shape))
-        picture = resampled(picture, (zoom * picture.shape[0], zoom * picture.shape[1]), True)
+        height, width = picture.shape[-2:]
+        zoom = -(-_LEAST_SIDE // max(height, width))
+        picture = resampled(picture, (zoom * height, zoom * width), True)
         outputs.write(path, _KIND, picture_bytes(picture, path.suffix))
         yield path, [problem.message for problem in capture.problems]
 
@@ -55,10 +59,6 @@ def _picture(capture: Capture, model: Model) -> np.ndarray:
     is_whole = shown.measurements >= np.prod(shown.size) and shown.patterns.is_orthogonal()
     if is_whole:
         return reconstruct(capture)
-    reader = model.with_patterns(shown, shown.size)
-    picture = reader.assess(
-        capture.values, capture.present, force=True, noise=capture.noise
-    ).picture
-    if picture is None:
+    if not model.reads_any_patterns:
         raise SpiliftError("Only a model of the default system gives a picture. Drop --model.")
-    return picture
+    return estimate(model, capture)[0]

@@ -131,7 +131,7 @@ def _open(
 ) -> tuple[CaptureFile, list[str]]:
     """The file and the names for its outputs, with the way clear for them."""
     try:
-        file = open_captures(path, profile, model.acquisition)
+        file = open_captures(path, profile, model.acquisition, model.channels)
     except SpiliftError as refusal:
         names.claim(path.stem, 1)
         if path.is_file():  # A mistyped name costs no mask.

@@ -109,7 +109,7 @@ def evaluate_recorded(
         split = "test" if has_trained or "test" in capture_places(root) else "all"
     data = Recordings.read(
         *(root, model.acquisition, model.size, model.classes),
-        *(recipe["split_seed"], recipe["group"], split),
+        *(recipe["split_seed"], recipe["group"], split, model.channels),
     )
     chosen = data.positions(split)
     if not len(chosen):
@@ -187,10 +187,11 @@ def _classical(
         except SpiliftError:
             continue
         values, present = checked.values, checked.read
-        shown = checked.model.acquisition.first(len(values))
+        shown = checked.model.acquisition.first(len(present))
         if shown.encoding.leaves_offset:
-            values = values - values[present].mean()
+            values = values - values[..., present].mean(axis=-1, keepdims=True)
         image = reconstruct(Capture(values, present, "differences", values, shown))
+        image = image.reshape(-1, *shown.size).mean(axis=0)
         image = resampled(image, truth.shape[1:], smooth=True)
         bright[row] = image > otsu_threshold(image)
         dark[row] = 1 - bright[row]

@@ -60,11 +60,12 @@ class Recordings:
         split_seed: int,
         group: str | None = None,
         scored: str | None = None,
-    ) -> "Recordings":
-        """`expected` is as for `list_captures`, and the rest as for `read_labels`."""
+        channels: int = 1,
+    ) -> Recordings:
+        """`expected` and `channels` are as for `list_captures`, the rest as for `read_labels`."""
 
-        def under(profile: Profile) -> "Recordings":
-            places = list_captures(root, profile, expected)
+        def under(profile: Profile) -> Recordings:
+            places = list_captures(root, profile, expected, channels=channels)
             captures = [capture for place in places.values() for capture in place]
             names = {split: [capture.name for capture in place] for split, place in places.items()}
             try:
@@ -105,13 +106,20 @@ def bench_profile(root: Path) -> Profile:
 
 
 def list_captures(
-    root: Path, profile: Profile, expected: Acquisition | None, most_files: int | None = None
+    root: Path,
+    profile: Profile,
+    expected: Acquisition | None,
+    most_files: int | None = None,
+    channels: int | None = 1,
 ) -> dict[str | None, list[Recorded]]:
-    """By split, or under None. Without `expected` patterns, the readings are left as they are."""
+    """By split, or under None. Without `expected` patterns, the readings are left as they are.
+
+    `channels` is as for `open_captures`.
+    """
     places = {}
     for split, source in capture_places(root).items():
         files = _files(source, profile)[:most_files]
-        found = [one for path in files for one in _open(source, path, profile, expected)]
+        found = [one for path in files for one in _open(source, path, profile, expected, channels)]
         if not found:
             raise SpiliftError(f"{source} holds no captures. Put the bench's files there.")
         if all(isinstance(one.file, SpiliftError) for one in found):
@@ -131,14 +139,14 @@ def _files(source: Path, profile: Profile) -> list[Path]:
 
 
 def _open(
-    source: Path, path: Path, profile: Profile, expected: Acquisition | None
+    source: Path, path: Path, profile: Profile, expected: Acquisition | None, channels: int | None
 ) -> Iterator[Recorded]:
     name = name_below(source, path) if source.is_dir() else path.stem
     try:
         if expected is None:
             file = open_raw(path, profile)
         else:
-            file = open_captures(path, profile, expected)
+            file = open_captures(path, profile, expected, channels)
     except SpiliftError as error:
         yield Recorded(name, error)
         return

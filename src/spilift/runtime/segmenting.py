@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from spilift.captures import (
     upright,
 )
 from spilift.captures.ranking import check_order
-from spilift.captures.reading import naming
+from spilift.captures.reading import check_detectors, naming
 from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.optics import Acquisition
@@ -67,7 +67,7 @@ class Checked:
     read: np.ndarray
     used: int
     notes: list[str]
-    noise: float | None = None
+    noise: Any = None
 
 
 Result = Segmentation | SpiliftError
@@ -100,7 +100,7 @@ class Segmenter:
         """Several at once are faster than one by one. A refusal stays in its place."""
         sound, results = [one for one in captures if isinstance(one, Checked)], list[Result]()
         try:
-            for _, alike in groupby(sound, lambda one: (one.model, len(one.values))):
+            for _, alike in groupby(sound, lambda one: (one.model, len(one.read))):
                 results += self._predict(list(alike))
         except SpiliftError as error:
             if len(captures) == 1:
@@ -111,7 +111,7 @@ class Segmenter:
 
     def _predict(self, captures: Sequence[Checked]) -> Iterator[Result]:
         values, read = np.stack([c.values for c in captures]), np.stack([c.read for c in captures])
-        noise = [capture.noise or np.nan for capture in captures]
+        noise = [c.noise if np.ndim(c.noise) else c.noise or np.nan for c in captures]
         batch = captures[0].model.assess(
             values,
             None if read.all() else read,
@@ -130,6 +130,7 @@ class Segmenter:
 
     def check(self, capture: Capture) -> Checked:
         model, problems = self._model, list(capture.problems)
+        check_detectors(capture.channels, model.channels)
         if self._force and capture.acquisition is not None:
             problems = [problem for problem in problems if problem.kind != "order"]
         if not any(problem.fatal for problem in problems):
@@ -163,13 +164,13 @@ class Segmenter:
                         f"It holds {used} of the model's {wanted.measurements} patterns.",
                     ]
                 count = max(model.fewest_measurements, len(present) - int(present[::-1].argmax()))
-                return Checked(model, values[:count], present[:count], used, notes)
+                return Checked(model, values[..., :count], present[:count], used, notes)
         shown = held.first(min(self._most or held.measurements, held.measurements))
         reader = self._reader.acquisition
         if reader != shown or reader.encoding is not shown.encoding:
             self._reader = model.with_patterns(shown)
         values, present = (
-            capture.values[: shown.measurements],
+            capture.values[..., : shown.measurements],
             capture.present[: shown.measurements],
         )
         return Checked(self._reader, values, present, int(present.sum()), notes)
@@ -290,5 +291,5 @@ def segment_file(
             raise result
         return result
 
-    file = open_captures(path, profile, model.acquisition)
+    file = open_captures(path, profile, model.acquisition, model.channels)
     return list(segment_captures(model, file, accept, measurements))

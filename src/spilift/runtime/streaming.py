@@ -1,12 +1,13 @@
 """Taking readings as they come, and telling when more would hardly change the mask."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spilift.errors import SpiliftError
 from spilift.metrics import confusion_matrices, per_image_iou
+from spilift.optics.channels import channel_shape
 from spilift.runtime.confidence import Calibration, Prediction, thinned
 from spilift.verdicts import EMPTY, SOUND
 
@@ -41,7 +42,7 @@ class Stream:
     """One capture in progress. `Model.stream` makes one."""
 
     def __init__(
-        self, model: "Model", agreement: float | None = None, label_probability: float | None = None
+        self, model: Model, agreement: float | None = None, label_probability: float | None = None
     ) -> None:
         if label_probability is not None:
             if not model.labels:
@@ -51,7 +52,8 @@ class Stream:
         self._model, self._label_probability = model, label_probability
         self._rule = model.calibration if agreement is None else Calibration(settled_at=agreement)
         self._counts = look_counts(model.fewest_measurements, model.acquisition.measurements)
-        self._readings: list[float] = []
+        self._readings: list[Any] = []
+        """A number for each pattern, or a list with one for each detector."""
         self._masks: list[np.ndarray] = []
         self.prediction: Prediction | None = None
         """From the latest look; None before the first."""
@@ -68,19 +70,30 @@ class Stream:
         return self.settled or len(self._masks) == len(self._counts)
 
     def push(self, readings: ArrayLike) -> bool:
-        """Add the next pair difference, or several. True once the mask or label has settled."""
-        values = np.atleast_1d(readings)
-        if values.ndim != 1 or values.dtype.kind not in "fiu" or not np.isfinite(values).all():
-            raise SpiliftError("A stream takes one finite number, or a list of them, at a time.")
+        """Add the next pair difference, or several. True once the mask or label has settled.
+
+        With C detectors, one pattern gives (C,) numbers and several give (C, n).
+        """
+        each, values = channel_shape(self._model.channels), np.asarray(readings)
+        if values.shape == each:
+            values = values[..., None]
+        fits = values.ndim > 0 and values.shape[:-1] == each and values.dtype.kind in "fiu"
+        if not fits or not np.isfinite(values).all():
+            wanted = "one finite number, or a list of them,"
+            if each:
+                wanted = (
+                    f"finite numbers of shape ({each[0]},) or ({each[0]}, n), a row a detector,"
+                )
+            raise SpiliftError(f"A stream takes {wanted} at a time.")
         if not self._is_over:
-            self._readings += values.tolist()
+            self._readings += values.T.tolist()
         while not self._is_over and self.wanted <= 0:
             count = self._counts[len(self._masks)]
-            if count < self._counts[-1] and not np.ptp(self._readings[1:count]):
+            if count < self._counts[-1] and not np.ptp(self._readings[1:count], axis=0).any():
                 # Coarse patterns can miss a scene that finer ones will see.
                 del self._counts[len(self._masks)]
                 continue
-            self.prediction = self._model.assess(self._readings[:count])
+            self.prediction = self._model.assess(np.transpose(self._readings[:count]))
             self._masks.append(self.prediction.mask[None])
             if self._label_probability is not None:
                 self.settled = (self.prediction.label_probability or 0) >= self._label_probability

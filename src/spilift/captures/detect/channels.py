@@ -32,7 +32,7 @@ _SYNCH_SAMPLES = 2**22
 @dataclass(frozen=True)
 class Signal:
     rows: np.ndarray
-    """(B, n): one trace or capture in each row. For a grid, (H, W)."""
+    """(B, n): one trace or capture in each row. For a grid (H, W), and (B, C, n) for detectors."""
     synch: np.ndarray | None = None
     guessed: dict[str, Any] = field(default_factory=dict)
     """The fields of a profile that the file's shape told."""

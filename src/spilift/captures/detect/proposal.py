@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from spilift.captures.detect.detectors import select_detectors
 from spilift.captures.detect.grids import detect_grid
 from spilift.captures.detect.layouts import detect_layout
 from spilift.captures.detect.repeats import MAX_FRAMES, detect_frames
 from spilift.captures.detect.selection import select_signal
 from spilift.captures.detect.timing import detect_edges, detect_period
 from spilift.captures.formats import Contents, matching_names
+from spilift.captures.likeness import clearest
 from spilift.captures.patterns import (
     USUAL_SIZE,
     file_and_variable,
@@ -33,7 +35,7 @@ _SMALL = (16, 16)
 @dataclass(frozen=True)
 class Proposal:
     runs: list[np.ndarray]
-    """One level for each frame of each capture; or the one (H, W) table of a grid."""
+    """Each capture's (frames,) or (C, frames) levels; or the one (H, W) table of a grid."""
     guessed: dict[str, Any]
     """The fields of the profile that were not stated, but for the choice of named patterns."""
     known: Acquisition | None = None
@@ -42,13 +44,18 @@ class Proposal:
 
 
 def propose(
-    path: Path, contents: Contents, stated: Profile, expected: Acquisition | None
+    path: Path,
+    contents: Contents,
+    stated: Profile,
+    expected: Acquisition | None,
+    channels: int | None,
 ) -> Proposal:
     """Each step fills what the profile leaves open, or raises a question that names the option."""
     contents, guessed = _without_patterns(path, contents, stated)
     profile = replace(stated, **guessed)
     known = _stated_patterns(profile, expected)
-    signal = select_signal(contents, profile, known)
+    signal = select_detectors(contents, profile, known, channels)
+    signal = signal or select_signal(contents, profile, known)
     guessed |= signal.guessed
     profile = replace(stated, **guessed)
     if profile.layout == "grid":
@@ -62,31 +69,34 @@ def propose(
     _check_capture_count(len(signal.rows))
 
     # Rows of one table are alike, so the first tells how all are cut.
+    first = clearest(signal.rows[0])
     if signal.synch is not None:
         if profile.period not in (None, 1):
             refuse_unused(profile, ("period",), "the synch marks the frames")
         if profile.edges is None:
-            guessed["edges"] = detect_edges(signal.rows[0], signal.synch)
+            guessed["edges"] = detect_edges(first, signal.synch)
     else:
         refuse_unused(profile, ("edges",), "there is no synch channel")
-        if profile.period is None and (period := detect_period(signal.rows[0], profile, known)):
+        if profile.period is None and (period := detect_period(first, profile, known)):
             guessed["period"] = period
     profile = replace(stated, **guessed)
     runs, oversampling = list(signal.rows), None
     if signal.synch is not None or profile.period not in (None, 1):
         runs = [run for row in signal.rows for run in cut_trace(row, signal.synch, profile)]
-        oversampling = signal.rows.size / max(1, sum(map(len, runs)))
+        oversampling = signal.rows.size / max(1, sum(run.size for run in runs))
     else:
         refuse_unused(profile, ("settle",), "each frame has one reading")
 
     frames = profile.frames
     if frames is None and len(runs) == 1:
-        frames = detect_frames(runs[0], profile, known, expected)
+        frames = detect_frames(clearest(runs[0]), profile, known, expected)
         guessed |= {"frames": frames} if frames else {}
     if frames is not None:
-        _check_capture_count(sum(map(len, runs)) // frames)
-        runs = [run[at : at + frames] for run in runs for at in range(0, len(run), frames)]
-    if (longest := max(map(len, runs), default=0)) > MAX_FRAMES:
+        _check_capture_count(sum(run.shape[-1] for run in runs) // frames)
+        runs = [
+            run[..., at : at + frames] for run in runs for at in range(0, run.shape[-1], frames)
+        ]
+    if (longest := max((run.shape[-1] for run in runs), default=0)) > MAX_FRAMES:
         raise SpiliftError(
             f"{longest:,} readings are more than one capture can hold. Give --period or --synch "
             "for an oversampled trace, or --frames for captures in a row."
@@ -94,7 +104,8 @@ def propose(
     if longest < 2:
         raise SpiliftError("It holds fewer than two usable readings. Check the recording.")
     if profile.layout is None:
-        guessed["layout"] = detect_layout([run for run in runs[:CAPTURES_SEEN] if len(run)], known)
+        seen = [clearest(run) for run in runs[:CAPTURES_SEEN] if run.size]
+        guessed["layout"] = detect_layout(seen, known)
     if replace(stated, **guessed).layout == "differences" and profile.dark:
         refuse_unused(profile, ("dark",), "differences hold no dark level")
     return Proposal(runs, guessed, known, oversampling)

@@ -31,8 +31,8 @@ _TALLEST, _MOST_LINES, _DIM = 0.8, 0.9, 0.5
 """All-on readings reach this share of their line's tallest, in most lines, and none is so dim."""
 
 
-def select_signal(contents: Contents, profile: Profile, known: Acquisition | None) -> Signal:
-    """The readings among a file's arrays. `known` are the patterns, if stated."""
+def squeezed_arrays(contents: Contents) -> dict[str, np.ndarray]:
+    """Those that may hold readings."""
     arrays = contents.arrays
     if contents.column_names is not None:
         arrays = {name: _without_numbered_header(table) for name, table in arrays.items()}
@@ -41,6 +41,12 @@ def select_signal(contents: Contents, profile: Profile, known: Acquisition | Non
         arrays = {name: values for name, values in arrays.items() if values.size >= SHORTEST}
     if not arrays:
         raise SpiliftError("It holds no array of real numbers. Check that this is the capture.")
+    return arrays
+
+
+def select_signal(contents: Contents, profile: Profile, known: Acquisition | None) -> Signal:
+    """The readings among a file's arrays. `known` are the patterns, if stated."""
+    arrays = squeezed_arrays(contents)
     wanted = _wanted_variable(arrays, contents, profile)
     guessed = {}
     if wanted is None or (len(arrays) > 1 and arrays[wanted].ndim == 1):
@@ -62,7 +68,7 @@ def select_signal(contents: Contents, profile: Profile, known: Acquisition | Non
     if values.ndim != 2 or not values.size:
         raise SpiliftError(
             f"Its array has the shape {values.shape}. Save a vector, or a table where there is "
-            "a synch channel, a grid or several captures."
+            "a synch channel, a grid or several captures. For several detectors, give --detectors."
         )
     signal = _from_table(values, names, profile, known)
     return replace(signal, guessed=guessed | signal.guessed)
@@ -122,7 +128,7 @@ def _from_table(
     if is_open and profile.layout is None and looks_like_grid(table, profile):
         return Signal(table, guessed={"layout": "grid"})
 
-    along = profile.along or _direction(table, names, profile, known)
+    along = profile.along or direction(table, names, profile, known)
     lines = table if along == "rows" else table.T
     # With the direction and the period stated, no line is left to be a synch.
     are_captures = profile.along is not None and profile.period is not None and len(lines) > 2
@@ -140,7 +146,7 @@ def _from_table(
             return pairs
         if len(found) < len(channels):
             return among_channels(channels, "all" if profile.along else None, profile)
-    return Signal(_without_axes(lines), guessed={} if profile.along else {"along": along})
+    return Signal(without_axes(lines), guessed={} if profile.along else {"along": along})
 
 
 def _is_axis(values: np.ndarray) -> bool:
@@ -149,7 +155,7 @@ def _is_axis(values: np.ndarray) -> bool:
     return bool(len(steps) > 1 and steps.min() > _EVEN_STEPS * np.median(steps) > 0)
 
 
-def _without_axes(lines: np.ndarray) -> np.ndarray:
+def without_axes(lines: np.ndarray) -> np.ndarray:
     """(B, n) captures, without a line that times the readings, nor a label before each capture."""
     while len(lines) > 1 and _is_axis(lines[0]):
         lines = lines[1:]
@@ -170,7 +176,7 @@ def _is_label(lines: np.ndarray) -> bool:
     return bool(abs(first[0]) < _DIM * tallest[0] or abs(first[-1]) > _NO_READING * tallest[-1])
 
 
-def _direction(
+def direction(
     table: np.ndarray, names: tuple[str, ...], profile: Profile, known: Acquisition | None
 ) -> str:
     """Whether each capture, or each channel, runs along a row or along a column."""
@@ -179,7 +185,7 @@ def _direction(
         return "columns" if height > width else "rows"
     if names and profile.column not in (None, "all"):
         return "columns"
-    by_rows, by_columns = (_first_reading(_without_axes(lines)) for lines in (table, table.T))
+    by_rows, by_columns = (_first_reading(without_axes(lines)) for lines in (table, table.T))
     if known is None or not known.is_ac[0]:
         if by_rows > _ALL_ON_LINE * max(by_columns, 1):
             return "rows"
