@@ -98,6 +98,12 @@ def test_stated_columns_are_taken_in_their_order(tmp_path, colour):
         masks_of(colour, path, detectors=5)
 
 
+def test_a_missing_detector_is_named(tmp_path, colour):
+    table(path := tmp_path / "run.csv", LEVELS[:2], "R,G")
+    with pytest.raises(SpiliftError, match="reads 3 detectors, and not exactly so many"):
+        masks_of(colour, path)
+
+
 def test_three_scenes_are_not_taken_for_three_detectors(tmp_path, colour):
     np.save(tmp_path / "lab.npy", READINGS[:3, 0])
     spilift.save_capture(tmp_path / "own.npy", READINGS[:3, 0], PATTERNS)

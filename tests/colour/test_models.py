@@ -63,6 +63,14 @@ def test_one_capture_is_as_one_of_a_batch(colour):
         assert np.corrcoef(drawn.ravel(), true.ravel())[0, 1] > 0.8
 
 
+def test_a_picture_keeps_its_hue_at_any_gains(colour):
+    stain = np.array([0.6, 0.2, 0.8])
+    scene = 1 - (1 - stain[:, None, None]) * MASKS[0]
+    picture = colour.assess(PATTERNS.measure(scene) * [[5], [1], [0.01]], force=True).picture
+    seen = np.median(picture[:, MASKS[0] > 0], axis=1)
+    assert seen[2] > seen[0] + 0.1 > seen[1] + 0.4
+
+
 def test_the_file_runs_alone(colour, colour_run):
     session = onnxruntime.InferenceSession(colour_run / "model.onnx")
     (masks,) = session.run(["mask"], {"readings": READINGS})

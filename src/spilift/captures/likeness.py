@@ -4,8 +4,8 @@ import numpy as np
 
 _LOOKED_AT, _MOST_STEPS = 2**18, 4096
 _AMONG_THE_BEST = 0.7
-_ALIKE, _BEYOND_CHANCE = 0.2, 4.0
-"""A likeness, and a number of standard errors. Captures of different scenes stay below them."""
+_ALIKE, _BEYOND_CHANCE = 0.25, 4.0
+"""A likeness, and a number of standard errors. Captures of different scenes seldom pass both."""
 
 
 def _steps(signals: np.ndarray) -> np.ndarray:
@@ -28,10 +28,11 @@ def _likeness(steps: np.ndarray) -> np.ndarray:
 
 
 def see_one_scene(signals: np.ndarray) -> bool:
-    """Whether most of the (C, n) signals plainly rise and fall together. The rest may be dead."""
+    """Whether the (C, n) signals plainly rise and fall together, but for any that is constant."""
     steps = _steps(signals)
     least = max(_ALIKE, _BEYOND_CHANCE / np.sqrt(max(1, steps.shape[1])))
-    return bool(np.median(_likeness(steps)) >= least)
+    live = steps[steps.any(axis=1)]
+    return bool(len(live) and _likeness(live).min() >= least)
 
 
 def by_clarity(signals: np.ndarray) -> np.ndarray:

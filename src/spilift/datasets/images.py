@@ -83,7 +83,7 @@ def open_scene(path: Path, content: bytes | None = None) -> Image.Image:
             if has_bands(file.pages.first) or series.ndim > file.pages.first.ndim:
                 axes = series.axes.index("Y"), series.axes.index("X")
                 pixels = np.moveaxis(series.asarray(), axes, (-2, -1))
-                if pixels.ndim == 3:
+                if pixels.ndim == 3 and len(pixels) > 1:
                     return with_bands(pixels)
     return open_image(path, content)
 

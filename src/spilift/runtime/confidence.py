@@ -101,7 +101,7 @@ class Prediction:
     def picture(self) -> np.ndarray | None:
         """(H, W) float32 from 0 to 1: an estimate of the scene. Only a default model gives one.
 
-        That of several detectors is (C, H, W), and each channel runs from 0 to 1 by itself.
+        That of several detectors is (C, H, W), and the brightest spot of each channel is 1.
         """
         if self._draw is None or self._lifted is None:
             return None

@@ -19,6 +19,7 @@ from spilift.optics.sizes import Size, SizeLike, as_size
 from spilift.optics.unknown import are_unknown
 from spilift.runtime.card import FORMAT_VERSION, SEAL_LENGTH, VERSION_KEY, ModelCard, seal
 from spilift.runtime.checks import as_numbers, as_presence, checked
+from spilift.runtime.colours import white_balanced
 from spilift.runtime.confidence import Calibration, Prediction, judged, most_likely
 from spilift.runtime.graphs import JUDGEMENT, LABEL, LIFTED, LOGITS, PICTURE, Graphs
 from spilift.runtime.streaming import Stream
@@ -268,7 +269,11 @@ class Model:
     def _draw(self, lifted: np.ndarray) -> np.ndarray:
         (pictures,) = self._graphs.run("draw", [PICTURE], lifted)
         pictures = resampled(pictures, self.size, smooth=True)
-        return min_max(-pictures if self._finds_dark else pictures)
+        if self._finds_dark:
+            pictures = -pictures
+        if self.channels > 1:
+            return white_balanced(pictures, lifted, self._grid)
+        return min_max(pictures)
 
     def _classify(self, lifted: np.ndarray) -> np.ndarray:
         return self._graphs.run("name", [LABEL], lifted)[0]

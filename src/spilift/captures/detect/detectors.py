@@ -57,8 +57,8 @@ def confirmed(first: np.ndarray, profile: Profile) -> dict[str, int]:
         return {}
     if not see_one_scene(first):
         raise SpiliftError(
-            f"The model reads {len(first)} detectors, but these {len(first)} signals do not plainly "
-            f"show one scene. If each is a detector's, give --detectors {len(first)}."
+            f"The model reads {len(first)} detectors, but these {len(first)} signals do not "
+            f"plainly show one scene. If each is a detector's, give --detectors {len(first)}."
         )
     return {"detectors": len(first)}
 

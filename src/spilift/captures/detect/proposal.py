@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from spilift.captures.detect.channels import Signal
 from spilift.captures.detect.detectors import select_detectors
 from spilift.captures.detect.grids import detect_grid
 from spilift.captures.detect.layouts import detect_layout
@@ -54,8 +55,7 @@ def propose(
     contents, guessed = _without_patterns(path, contents, stated)
     profile = replace(stated, **guessed)
     known = _stated_patterns(profile, expected)
-    signal = select_detectors(contents, profile, known, channels)
-    signal = signal or select_signal(contents, profile, known)
+    signal = _signal(contents, profile, known, channels)
     guessed |= signal.guessed
     profile = replace(stated, **guessed)
     if profile.layout == "grid":
@@ -109,6 +109,22 @@ def propose(
     if replace(stated, **guessed).layout == "differences" and profile.dark:
         refuse_unused(profile, ("dark",), "differences hold no dark level")
     return Proposal(runs, guessed, known, oversampling)
+
+
+def _signal(
+    contents: Contents, profile: Profile, known: Acquisition | None, channels: int | None
+) -> Signal:
+    if (several := select_detectors(contents, profile, known, channels)) is not None:
+        return several
+    try:
+        return select_signal(contents, profile, known)
+    except SpiliftError as error:
+        if channels in (None, 1):
+            raise
+        raise SpiliftError(
+            f"The model reads {channels} detectors, and not exactly so many signals were found. "
+            f"Name them with --detectors. Read as one detector's file: {error}"
+        ) from error
 
 
 def _check_capture_count(count: int) -> None:
