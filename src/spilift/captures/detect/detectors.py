@@ -80,9 +80,11 @@ def _in_array(
         return None
     if min(array.shape) > _MOST_LINES and not isinstance(profile.detectors, int):
         return None
-    along = profile.along or ("columns" if len(array) > array.shape[1] else "rows")
-    if min(array.shape) > _MOST_LINES:
-        along = profile.along or direction(array, names, profile, known)
+    along: str | None = profile.along
+    if along is None and min(array.shape) > _MOST_LINES:
+        along = direction(array, names, profile, known)
+    elif along is None:
+        along = "columns" if len(array) > array.shape[1] else "rows"
     lines = array if along == "rows" else array.T
     has_names = along == "columns" and len(set(names)) == len(lines)
     labels = names if has_names else map(str, range(1, len(lines) + 1))
