@@ -8,6 +8,7 @@ import spilift
 from spilift import Acquisition
 from spilift.datasets import Dataset, Split
 from spilift.lifting import Prior
+from spilift.networks.compact import cell_detail
 from spilift.networks import Blueprint, build_network
 from spilift.networks.encoders import token_count
 from spilift.networks.lifts import TOKEN_LIFTS
@@ -173,3 +174,8 @@ def test_heads_split_the_same_attention_weights():
     assert networks[0].parameter_count() == networks[1].parameter_count()
     readings = torch.rand(2, 64)
     assert not torch.allclose(networks[0].infer(readings), networks[1].infer(readings))
+
+
+def test_the_default_system_keeps_the_columns_that_the_papers_patterns_resolve():
+    details = [cell_detail(Acquisition.named(order, 128, 512)) for order in ("natural", "radial")]
+    assert details == [2, 1]

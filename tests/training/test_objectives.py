@@ -123,3 +123,15 @@ def test_only_a_run_by_the_clock_skips_validations_and_never_its_last():
     assert by_clock.validates(9, 1, 0.2)
     assert by_steps.validates(2, 0.3, 0.2)
     assert not by_steps.validates(3, 0.31, 0)
+
+
+def test_a_balanced_loss_lets_a_good_capture_count_beside_a_hopeless_one():
+    truth = torch.ones(2, 1, 4, 4)
+    entropies = np.log1p(np.exp([-3.0, 0.0]))
+    weights = 1 / (entropies + 0.3 * entropies.mean())
+    logits = (torch.tensor([3.0, 0.0])[:, None, None, None] * truth).requires_grad_()
+    loss = segmentation_loss(logits, truth, dice_weight=0, balanced=True)
+    assert loss.item() == pytest.approx(np.average(entropies, weights=weights))
+    loss.backward()
+    good, hopeless = logits.grad.sum(dim=(1, 2, 3))
+    assert good / hopeless == pytest.approx(weights[0] * expit(-3) / (weights[1] * 0.5), 1e-4)

@@ -3,17 +3,20 @@
 Its cost hardly grows with the scene's size, since only the last two matrix products see it.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from spilift.lifting.channels import DEPARTURE_GAIN, parts_of
+from spilift.lifting.factors import spectral_transform
 from spilift.lifting.lift import CONTEXT, VIEWS, unpack
 from spilift.lifting.prior import BAND
 from spilift.networks.fronts import Posterior
 from spilift.networks.layers import Residual, conv, normalised
 from spilift.networks.network import Blueprint, Network
 from spilift.optics import Acquisition
+from spilift.optics.patterns import Separable
 from spilift.optics.resampling import resampled
 from spilift.optics.sizes import Size
 
@@ -26,7 +29,17 @@ def cell_detail(acquisition: Acquisition) -> int:
     """Logits along the side of one grid cell: 1 until the patterns resolve more than the grid."""
     count = acquisition.measurements
     wanted = 1 if count <= _FEW_PATTERNS else 2 if count <= _MANY_PATTERNS else 4
+    if wanted == 1 and _is_mostly_fine(acquisition):
+        wanted = 2
     return max(1, min(wanted, max(acquisition.size) // GRID))
+
+
+def _is_mostly_fine(acquisition: Acquisition) -> bool:
+    """The paper's patterns are few, but resolve single columns. Dither is no such detail."""
+    if not isinstance(acquisition.patterns, Separable):
+        return False
+    coarse = spectral_transform(acquisition, GRID).squared().forward(np.ones((1, GRID, GRID)))
+    return bool(coarse.sum() < 0.5 * acquisition.energies.sum() / np.prod(acquisition.size))
 
 
 def _plain(inputs: int, outputs: int, kernel: int = 3) -> nn.Module:

@@ -26,7 +26,7 @@ from spilift.training.hardware import choose_device
 from spilift.training.presets import dataset_for
 
 RUNS, RESULTS = "runs", "results"
-_DATA_KEYS = {"data", "size", "split_seed", "group", "fit", "grey"}
+_DATA_KEYS = {"data", "size", "split_seed", "group", "fit", "grey", "colour"}
 _loaded: dict[str, Dataset] = {}
 """The latest dataset, by what it was loaded with."""
 

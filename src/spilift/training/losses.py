@@ -8,26 +8,47 @@ from spilift.optics.resampling import resampled
 from spilift.training.distributed import summed
 
 _DICE_SMOOTHING = 1e-6
+_BALANCE_FLOOR = 0.3
+"""This share of the mean cross-entropy is added to each, lest an easy scene take all the weight."""
 _SSIM_WINDOW, _SSIM_SIGMA = 5, 1.5
 
 AUXILIARY_WEIGHTS = (0.3, 0.3, 0.4)
 PROBE_WEIGHTS = (0.5, 0.3, 0.2)
 
 
-def segmentation_loss(logits: Tensor, targets: Tensor, dice_weight: float) -> Tensor:
-    """Cross-entropy and soft Dice on (B, K, H, W) logits, and shares of the foreground classes."""
+def segmentation_loss(
+    logits: Tensor, targets: Tensor, dice_weight: float, balanced: bool = False
+) -> Tensor:
+    """Cross-entropy and soft Dice on (B, K, H, W) logits, and shares of the foreground classes.
+
+    Where it is `balanced`, each scene counts inversely to its cross-entropy. Otherwise captures
+    of a few noisy patterns, which can never be right, drown what the good ones teach.
+    """
     if logits.shape[1] == 1:
-        entropy = functional.binary_cross_entropy_with_logits(logits, targets)
+        pixels = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
     else:
         targets = torch.cat([1 - targets.sum(dim=1, keepdim=True), targets], dim=1)
         logits = logits.log_softmax(dim=1)
-        entropy = -(logits * targets).mean() * logits.shape[1]
+        pixels = -logits * targets
+    entropies = pixels.mean(dim=(2, 3)).sum(dim=1)
+    weights = _balance(entropies.detach()) if balanced else torch.ones_like(entropies)
+    entropy = (weights * entropies).mean()
     if not dice_weight:
         return entropy
     shares = logits.sigmoid() if logits.shape[1] == 1 else logits.exp()
-    overlap, total = (summed(m.sum((0, 2, 3))) for m in (shares * targets, shares + targets))
+    overlap, total = (
+        summed((weights[:, None] * maps.sum(dim=(2, 3))).sum(dim=0))
+        for maps in (shares * targets, shares + targets)
+    )
     dice = (2 * overlap + _DICE_SMOOTHING) / (total + _DICE_SMOOTHING)
     return dice_weight * (1 - dice.mean()) + (1 - dice_weight) * entropy
+
+
+def _balance(entropies: Tensor) -> Tensor:
+    """(B,) weights with a mean of 1 over all processes."""
+    count = summed(torch.ones_like(entropies).sum())
+    weights = 1 / (entropies + _BALANCE_FLOOR * summed(entropies.sum()) / count + 1e-12)
+    return weights * count / summed(weights.sum())
 
 
 def _gaussian_blur_matrix(side: int, device: torch.device) -> Tensor:

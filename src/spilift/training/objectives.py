@@ -20,7 +20,8 @@ class Objective:
 
 def _mask_loss(logits: Tensor, batch: Batch, recipe: Recipe) -> Tensor:
     logits = logits[..., batch.pixels[0], batch.pixels[1]].contiguous()
-    return segmentation_loss(logits, batch.targets.contiguous(), recipe.dice_weight)
+    balanced = recipe.traits.any_patterns
+    return segmentation_loss(logits, batch.targets.contiguous(), recipe.dice_weight, balanced)
 
 
 OBJECTIVES = {

@@ -63,6 +63,8 @@ class Recipe(BaseModel):
 
     trains_on: Literal["readings", "reconstructions", "scenes"] = "readings"
     augmentation: Literal["affine", "paper", "none"] = "affine"
+    compositing: bool | None = None
+    """Whether to paste objects on other backgrounds. None does so where that suits the scenes."""
     train_snr: tuple[float, float] | None = (10, 40)
     noisy_share: Share = 0.5
     noise_reference: Literal["ac", "all", "radial"] = "ac"
@@ -134,6 +136,9 @@ class Recipe(BaseModel):
             "colour is learned from images, and not from recorded captures. Drop --colour, or "
             "give a folder without captures/": self.colour and self.reads_captures,
             "give colour or grey, not both": self.colour and self.grey,
+            "compositing needs the default system and its affine augmentation": (
+                self.compositing and not (system.any_patterns and self.augmentation == "affine")
+            ),
             "give steps or epochs, not both": self.steps and self.epochs,
             "give steps, epochs or minutes": not (self.steps or self.epochs or self.minutes),
             "the two phases must sum to at most 1": sum(self.phases) > 1,

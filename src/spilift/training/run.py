@@ -97,6 +97,8 @@ def train_recipe(
         *(recipe.system, len(dataset.train), trainer.acquisition),
         *(hardware["device"], hardware["precision"]),
     )
+    if trainer.source.composites:
+        log.info("Objects are also pasted on the backgrounds of other scenes.")
     if is_leader() and not folder.checkpoint.exists():
         # A network that cannot be exported must say so before it has trained for hours.
         untrained = _fresh_network(trainer, trainer.weights())

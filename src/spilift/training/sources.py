@@ -15,6 +15,7 @@ from spilift.networks.fronts import Posterior
 from spilift.optics import Acquisition
 from spilift.optics.resampling import resampled
 from spilift.training.augmentation import AffineAugmentation, Rng, augmentation_for, moved
+from spilift.training.compositing import composite, suits
 from spilift.training.conditions import draw_readings, through_optics, with_empty_fields
 from spilift.training.examples import as_tensors
 from spilift.training.learned import LearnedPatterns
@@ -64,6 +65,12 @@ class SimulatedSource:
         self.per_epoch = len(self._split) // self._simulated
         self._classes = len(dataset.classes)
         self.augment = self._motion = augmentation_for(recipe.augmentation, self._split)
+        self.composites = recipe.compositing
+        if self.composites is None:
+            can = recipe.traits.any_patterns and recipe.augmentation == "affine"
+            self.composites = (
+                can and not recipe.reads_captures and suits(self._split, self._classes)
+            )
         if recipe.trains_on == "reconstructions":
             self._split = replace(self._split, images=self._reconstruct_once())
         # Neighbouring pixels teach much the same, so the steps take turns over them.
@@ -133,7 +140,8 @@ class SimulatedSource:
             scenes = resampled(scenes, (2 * shown.size[0], 2 * shown.size[1]))
         down, along = (2 * part.start + 1 - stride for part in pixels)
         coarse, start = (height // stride, width // stride), (along / width, down / height)
-        return shown, moved(scenes, *motion, shown.size), moved(targets, *motion, coarse, start)
+        scenes, targets = moved(scenes, *motion, shown.size), moved(targets, *motion, coarse, start)
+        return shown, composite(scenes, targets, rng) if self.composites else scenes, targets
 
     def _under_other_patterns(self, seen: Tensor, step: int, rng: Rng) -> Tensor:
         assert self.others is not None

@@ -200,7 +200,7 @@ class Troubles:
         (scenes, targets), order = self._scenes(), np.arange(self._split.channels)
         while (np.diff(order) > 0).all():
             self._rng.shuffle(order)
-        return self._seen_as(scenes[:, order], targets, UNFAMILIAR, 0.75)
+        return self._seen_as(scenes[:, order.tolist()], targets, UNFAMILIAR, 0.75)
 
     def _displaced(self) -> Case:
         scenes, targets = self._scenes()
