@@ -12,6 +12,7 @@ from spilift.training.compositing import backgrounds, composite, suits
 from spilift.training.sources import SimulatedSource
 
 MASKS = np.stack([disc(seed, 64)[1] for seed in range(60)]).astype(np.uint8)
+TONES = np.random.default_rng(1).uniform(0.3, 0.7, (60, 1, 1))
 OBJECTS = torch.tensor(MASKS[:, None]).float()
 
 
@@ -21,11 +22,11 @@ def split_of(scenes):
 
 def varied():
     noise = np.random.default_rng(0).standard_normal(MASKS.shape)
-    return split_of(np.where(MASKS, 0.6, 0.4 + 3 * ndimage.gaussian_filter(noise, (0, 4, 4))))
+    return split_of(np.where(MASKS, TONES, 0.5 + 3 * ndimage.gaussian_filter(noise, (0, 4, 4))))
 
 
 def shadowed():
-    return split_of(np.where(MASKS, 0.6, np.where(np.roll(MASKS, 10, axis=2), 0.1, 0.5)))
+    return split_of(np.where(MASKS, TONES, np.where(np.roll(MASKS, 10, axis=2), 0.1, 0.5)))
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -47,6 +48,7 @@ def test_pasting_changes_the_backgrounds_and_keeps_the_masks_true():
 def test_scenes_are_pasted_only_if_their_backgrounds_say_nothing_of_the_object():
     assert suits(varied(), 2)
     assert not suits(shadowed(), 2)
+    assert not suits(split_of(0.3 * varied().scenes() + 0.7 * MASKS), 2)
 
 
 @pytest.mark.parametrize(

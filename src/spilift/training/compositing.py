@@ -21,6 +21,8 @@ _FILLS = ((16, 1), (6, 0.03), (1, 1e-3))
 """A hole takes the finest of these grids that has light near it, by these weights."""
 _FEWEST_SCENES, _MOST_SCENES = 8, 1500
 _COMPARED_SCENES, _COMPARED_SIDE = 300, 16
+_TOLD_BY_TONE = 0.6
+"""Where scenes and masks correlate so well, there is little to learn by heart."""
 _ALIKE = 1.03
 """Photographs in varied places give about 1, blood cells 1.07, and cars in one studio 1.4."""
 
@@ -31,7 +33,8 @@ def backgrounds(scenes: Tensor, objects: Tensor) -> Tensor:
     size, light = (scenes.shape[2], scenes.shape[3]), torch.cat([scenes * known, known], dim=1)
     spread = torch.zeros_like(light)
     for side, weight in _FILLS:
-        spread += weight * resampled(resampled(light, (side, side)), size, True).clamp(min=0)
+        coarse = resampled(light, (side, side))
+        spread += weight * functional.interpolate(coarse, size, mode="bilinear")
     return torch.lerp(spread[:, :-1] / (spread[:, -1:] + 1e-9), scenes, known).clamp(0, 1)
 
 
@@ -51,7 +54,7 @@ def pasted(scenes: Tensor, objects: Tensor, rng: Rng) -> Tensor:
 
 def composite(scenes: Tensor, targets: Tensor, rng: Rng) -> Tensor:
     """Most scenes of a batch are pasted. The (B, K, h, w) targets stay true."""
-    chosen = rng.permutation(len(scenes))[: round(_SHARE * len(scenes))]
+    chosen = rng.permutation(len(scenes))[: round(_SHARE * len(scenes))].tolist()
     objects = targets[chosen].sum(dim=1, keepdim=True)
     objects = resampled(objects, (scenes.shape[2], scenes.shape[3]))
     scenes = scenes.clone()
@@ -74,14 +77,18 @@ def suits(split: Split, classes: int) -> bool:
         for chunk in np.array_split(chosen, -(-len(chosen) // 16))
     ]
     scenes, targets = map(torch.cat, zip(*parts, strict=True))
+    objects = targets.sum(dim=1, keepdim=True)
     real, own = _directions(scenes), torch.arange(len(scenes))
+    tones = _directions(scenes.mean(dim=1, keepdim=True)) * _directions(objects)
+    if tones.sum(dim=1).mean().abs() > _TOLD_BY_TONE:
+        return False
 
     def nearest(candidates: Tensor) -> float:
         distances = torch.cdist(_directions(candidates), real)
         distances[own, own] = distances[own, own.roll(1)] = torch.inf
         return float(distances.amin(dim=1).mean())
 
-    return nearest(pasted(scenes, targets.sum(dim=1, keepdim=True), rng)) < _ALIKE * nearest(scenes)
+    return nearest(pasted(scenes, objects, rng)) < _ALIKE * nearest(scenes)
 
 
 def _directions(scenes: Tensor) -> Tensor:
