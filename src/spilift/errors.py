@@ -35,7 +35,7 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         ) from error
 
 
-def explain_invalid(error: "ValidationError") -> str:
+def explain_invalid(error: ValidationError) -> str:
     """Pydantic's findings on one line, without its links and echoes of the input."""
     return "; ".join(
         ": ".join([*map(str, problem["loc"][:1]), problem["msg"].removeprefix("Value error, ")])

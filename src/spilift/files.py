@@ -197,7 +197,7 @@ def _identity(path: PathLike) -> tuple[int, int] | str | None:
     """The same for all names of one file: links, other cases, and ways round by `..`."""
     try:
         status = Path(path).stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     if not stat.S_ISREG(status.st_mode):
         return None

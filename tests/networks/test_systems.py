@@ -8,8 +8,8 @@ import spilift
 from spilift import Acquisition
 from spilift.datasets import Dataset, Split
 from spilift.lifting import Prior
-from spilift.networks.compact import cell_detail
 from spilift.networks import Blueprint, build_network
+from spilift.networks.compact import cell_detail
 from spilift.networks.encoders import token_count
 from spilift.networks.lifts import TOKEN_LIFTS
 from spilift.networks.network import decide

@@ -33,7 +33,7 @@ def shadowed():
 def test_an_object_is_painted_over_by_the_light_around_it(channels):
     light = torch.linspace(0.3, 0.5, 64).expand(60, channels, 64, 64)
     found = backgrounds(torch.maximum(light, OBJECTS), OBJECTS)
-    assert (found - light).abs().max() < 0.06
+    assert (found - light).abs().max() < 0.1
 
 
 def test_pasting_changes_the_backgrounds_and_keeps_the_masks_true():

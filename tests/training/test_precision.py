@@ -34,7 +34,7 @@ def test_every_system_moves_its_weights_under_a_loss_scaler(folder, settings):
         losses = [trainer.step(step, 1, 0, patterns_learn=not step) for step in range(2)]
     after = list(trainer.network.parameters())
     assert all(values.isfinite().all() for values in (*losses, *after))
-    assert not all(map(torch.equal, before, after))
+    assert not all(map(torch.equal, before, after, strict=True))
 
 
 @pytest.mark.parametrize("system", ["compact", "stsf"])

@@ -30,7 +30,7 @@ class Dmd:
     """Whether the mirrors stand on their corners. Rows then lie half as far apart as columns."""
 
     @classmethod
-    def parse(cls, name: str) -> "Dmd":
+    def parse(cls, name: str) -> Dmd:
         """From a known device's name, or from WIDTHxHEIGHT in mirrors."""
         if name.lower() in DMDS:
             return DMDS[name.lower()]

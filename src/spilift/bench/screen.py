@@ -98,7 +98,7 @@ class ScreenModulator(Modulator):
         assert self._window.stdout is not None
         try:
             answer = pickle.load(self._window.stdout)
-        except (EOFError, ValueError):
+        except EOFError, ValueError:
             raise SpiliftError("The patterns' window was closed. Start the bench again.") from None
         if isinstance(answer, str):
             raise SpiliftError(answer)

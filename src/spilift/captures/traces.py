@@ -236,7 +236,7 @@ def _lit_frames(levels: np.ndarray) -> slice:
         return slice(None)
     if np.median(light[lit[0] : lit[-1] + 1]) < floor + _USUAL_FRAME * (peak - floor):
         return slice(None)  # The darkest frames are not dark, but the end of a fade.
-    first, last = lit[0], lit[-1] + 1
+    first, last = int(lit[0]), int(lit[-1]) + 1
     # One dark frame at the start may be half of a swapped pair.
     is_idle = light[first] > floor + _ALL_ON * (peak - floor) and (first > 1 or light[2] < light[3])
     if not is_idle:

@@ -32,7 +32,7 @@ CapturePath = Annotated[Path, Argument(metavar="CAPTURE", help="The file that th
 Index = Annotated[int, Option(help="Which capture of a file with many, from 0.")]
 
 
-def _inputs(context: Context, profile: "Profile") -> list[str | Path | None]:
+def _inputs(context: Context, profile: Profile) -> list[str | Path | None]:
     """The files that a command's bench options name."""
     return [context.params["profile"], *pattern_files(profile.patterns)]
 
@@ -42,7 +42,7 @@ def predict(
     context: Context,
     model: ModelName,
     captures: Annotated[list[Path], Argument(metavar="CAPTURE...", help="The bench's files.")],
-    profile: "Profile",
+    profile: Profile,
     out: Annotated[Path, Option(metavar="DIR", help="Gets <stem>.png for each.")] = Path("masks"),
     measurements: First = None,
     dark_objects: Annotated[
@@ -110,7 +110,7 @@ def predict(
 def inspect(
     context: Context,
     capture: CapturePath,
-    profile: "Profile",
+    profile: Profile,
     picture: Annotated[
         Path | None, Option("--picture", "--out", metavar="PNG", help="Draw trace and candidates.")
     ] = None,
@@ -152,7 +152,7 @@ def reconstruct(
     context: Context,
     capture: CapturePath,
     out: Annotated[Path, Option(metavar="FILE", help="The picture: .png, .tif or .npy.")],
-    profile: "Profile",
+    profile: Profile,
     method: Annotated[
         str, Option(help="learned, a model's estimate; or the classical backprojection or admm.")
     ] = "learned",

@@ -54,7 +54,7 @@ def _settings(options: list[str] | None) -> dict[str, str]:
     return {key.replace("-", "_"): value for key, _, value in pairs}
 
 
-def _open(name: str, options: list[str] | None, profile: Path | None) -> "Bench":
+def _open(name: str, options: list[str] | None, profile: Path | None) -> Bench:
     loaded = spilift.Profile.load(profile) if profile else None
     return spilift.open_bench(name, loaded, **_settings(options))
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -58,7 +59,9 @@ def with_profile(command: Callable[..., None]) -> Callable[..., None]:
         stored = Profile() if profile is None else Profile.load(profile)
         command(profile=replace(stored, **given), **arguments)
 
-    parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "profile"]
+    # Profile itself is imported only once a command runs.
+    signature = inspect.signature(command, annotation_format=Format.FORWARDREF)
+    parameters = [p for p in signature.parameters.values() if p.name != "profile"]
     parameters.append(
         _parameter("profile", Path, "A saved bench profile; options below override it.")
     )

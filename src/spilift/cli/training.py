@@ -139,7 +139,7 @@ def pictures(
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[["Progress"], None]]:
+def _progress() -> Iterator[Callable[[Progress], None]]:
     """A bar on a terminal; in a log file, a line now and then."""
     from rich import progress as bars
     from rich.console import Console
@@ -151,7 +151,7 @@ def _progress() -> Iterator[Callable[["Progress"], None]]:
     with bars.Progress(*columns, console=console, disable=not console.is_terminal) as bar:
         task = bar.add_task("loading", total=1)
 
-        def show(progress: "Progress") -> None:
+        def show(progress: Progress) -> None:
             nonlocal first, logged
             now = time.monotonic()
             first = first or (now, progress.fraction)

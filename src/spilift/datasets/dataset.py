@@ -55,13 +55,13 @@ class Split:
         """At most `count` evenly spread indices."""
         return np.linspace(0, len(self) - 1, min(count, len(self))).round().astype(np.intp)
 
-    def thinned(self, most: int | None) -> "Split":
+    def thinned(self, most: int | None) -> Split:
         """At most so many evenly spread scenes."""
         if most is None or len(self) <= most:
             return self
         return self.take(self.sample(most))
 
-    def take(self, chosen: np.ndarray) -> "Split":
+    def take(self, chosen: np.ndarray) -> Split:
         """The scenes at these indices."""
         masks = None if self.masks is None else self.masks[chosen]
         labels = None if self.labels is None else self.labels[chosen]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -32,9 +32,6 @@ _NOISE_BELOW_ZERO = 0.25
 """Dark subtraction leaves noise below zero. Beyond this share of the peak it is the scene."""
 _FILES_AT_ONCE = 256
 _TO_16_BITS = np.uint16(257)
-
-Item = TypeVar("Item")
-Decoded = TypeVar("Decoded")
 
 
 @contextmanager
@@ -262,7 +259,9 @@ def stack_scenes(scenes: Iterable[np.ndarray], count: int, size: Size) -> np.nda
     return stack
 
 
-def decode_all(decode: Callable[[Item], Decoded], items: Sequence[Item]) -> Iterator[Decoded]:
+def decode_all[Item, Decoded](
+    decode: Callable[[Item], Decoded], items: Sequence[Item]
+) -> Iterator[Decoded]:
     """Decode in threads. The files that fail are named together at the end, for one pass to fix."""
     failures: list[str] = []
 
@@ -283,7 +282,7 @@ def decode_all(decode: Callable[[Item], Decoded], items: Sequence[Item]) -> Iter
         raise SpiliftError(listing(failures, "\n"))
 
 
-def decode_pairs(
+def decode_pairs[Item, Decoded](
     decode: Callable[[Item], tuple[np.ndarray, Decoded]], items: Sequence[Item], size: Size
 ) -> tuple[np.ndarray, list[Decoded]]:
     """The stacked scenes, and what came with each."""

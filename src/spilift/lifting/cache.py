@@ -73,7 +73,7 @@ def _kept_lift(prior: Prior, acquisition: Acquisition, encoding: Encoding, grid:
     try:
         with np.load(path) as stored:
             factors = Factors(**stored)
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
+    except OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile:
         started = time.perf_counter()
         factors = factorise(prior, acquisition, grid)
         if time.perf_counter() - started > _WORTH_KEEPING_SECONDS:

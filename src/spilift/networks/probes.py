@@ -63,7 +63,7 @@ class _ClassicUNet(nn.Module):
 
         widths = [plan.scaled(128) * 2**level for level in range(5)]
         rising = widths[-2::-1]
-        self.down = nn.ModuleList(map(twice, [1, *widths], widths))
+        self.down = nn.ModuleList(map(twice, [1, *widths], widths, strict=False))
         self.up = nn.ModuleList(nn.ConvTranspose2d(2 * width, width, 2, 2) for width in rising)
         self.merge = nn.ModuleList(twice(2 * width, width) for width in rising)
         self.output = conv(widths[0], 1, 1)
@@ -93,7 +93,9 @@ def _sequence_probe(plan: Blueprint, embedding: int, encoder: nn.Module, encoded
             _dense(_TOKENS * encoded, widths[0] * 16**2, nn.LayerNorm),
             to_grid(widths[0], 16),
         ),
-        decoder=nn.Sequential(*map(doubling, widths, widths[1:]), *_image_head(plan, widths[-1])),
+        decoder=nn.Sequential(
+            *map(doubling, widths, widths[1:], strict=False), *_image_head(plan, widths[-1])
+        ),
     )
 
 

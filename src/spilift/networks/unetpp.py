@@ -29,7 +29,7 @@ class UNetPlusPlus(nn.Module):
     def __init__(self, plan: Blueprint, inputs: int) -> None:
         super().__init__()
         widths = [plan.scaled(width) for width in _WIDTHS]
-        self.backbone = nn.ModuleList(map(ResidualUnit, [inputs, *widths], widths))
+        self.backbone = nn.ModuleList(map(ResidualUnit, [inputs, *widths], widths, strict=False))
         self.nested = nn.ModuleDict(
             {
                 f"{level}_{column}": nn.Sequential(

@@ -153,7 +153,7 @@ class Acquisition:
         """The acquisition that shows only the patterns at these positions."""
         return replace(self, patterns=self.patterns.take(positions))
 
-    def first(self, count: int | None) -> "Acquisition":
+    def first(self, count: int | None) -> Acquisition:
         """The first `count` patterns, or all."""
         kept = check_count(count, self.measurements)
         return self if kept == self.measurements else _prefix(self, self.order, self.encoding, kept)

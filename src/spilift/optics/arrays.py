@@ -1,12 +1,12 @@
 """The array API glue that lets one formula serve NumPy and torch."""
 
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace, device, to_device
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy array or a torch tensor."""
 
 

@@ -1,7 +1,7 @@
 """What a real bench does to a scene and to its readings, for NumPy and torch alike."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -10,7 +10,7 @@ from spilift.errors import SpiliftError
 from spilift.optics.acquisition import Acquisition
 from spilift.optics.arrays import Array, like, to_numpy
 
-Strength: TypeAlias = Any
+type Strength = Any
 """One number, or (B,) numbers with one for each scene."""
 
 _PIXELS_AT_ONCE = 2**21
@@ -65,7 +65,7 @@ class Faults:
                 raise SpiliftError(f"The fault {name} must lie from {low} to {high:g}.")
 
     @classmethod
-    def parse(cls, text: str) -> "Faults":
+    def parse(cls, text: str) -> Faults:
         """From a list such as "drift=0.3,dc_error=0.25", which may start with "ordinary"."""
         faults: Faults = cls()
         for entry in text.split(","):

@@ -40,7 +40,7 @@ class ModelCard:
     calibration: dict[str, float] | None = None
     """The fields of a `Calibration`. A probe has none, nor has a model of format 1."""
     ignores_dc: bool = False
-    fit: "Fit" = "stretch"
+    fit: Fit = "stretch"
     """How training images of another aspect ratio were made to fit."""
     signature: str | None = None
     """In a model of format 2 with learned patterns: how their readings correlate."""

@@ -87,7 +87,7 @@ class Prediction:
     _labels: Sequence[str] = ()
     _classify: Callable[[np.ndarray], np.ndarray] | None = None
 
-    def __getitem__(self, capture: int) -> "Prediction":
+    def __getitem__(self, capture: int) -> Prediction:
         """One of a batch."""
         arrays = {k: v[capture] for k, v in vars(self).items() if k in _PER_CAPTURE and np.ndim(v)}
         if self.verdict is not None:

@@ -93,7 +93,7 @@ class Model:
     def __repr__(self) -> str:
         return f"<spilift {self.card.recipe['system']} model for {self.acquisition}>"
 
-    def with_patterns(self, acquisition: Acquisition, size: SizeLike | None = None) -> "Model":
+    def with_patterns(self, acquisition: Acquisition, size: SizeLike | None = None) -> Model:
         """The same model, reading those patterns.
 
         Its masks have this `size`; by default the patterns' aspect ratio, and as long a side as
@@ -116,7 +116,7 @@ class Model:
         model.size = (height, width) if size is None else as_size(size)
         return model
 
-    def with_dark_objects(self) -> "Model":
+    def with_dark_objects(self) -> Model:
         """The same model for scenes of the opposite contrast, such as backlit ones."""
         if not self.reads_any_patterns:
             raise SpiliftError("Only a default model can look for dark objects. Train it again.")

@@ -35,7 +35,7 @@ class SceneObject:
     """Its id over successive captures, once a `Tracker` has seen it."""
 
 
-def find_objects(mask: "ArrayLike", probabilities: np.ndarray | None = None) -> list[SceneObject]:
+def find_objects(mask: ArrayLike, probabilities: np.ndarray | None = None) -> list[SceneObject]:
     """The objects of an (H, W) mask of class ids, largest first. Class 0 is the background.
 
     `probabilities`, (K, H, W), give each object its confidence.

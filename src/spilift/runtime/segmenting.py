@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +71,6 @@ class Checked:
 
 
 Result = Segmentation | SpiliftError
-Finished = TypeVar("Finished")
 
 
 class Segmenter:
@@ -240,7 +239,7 @@ def _does_without(model: Model, unturned: Capture, present: np.ndarray) -> bool:
     return not len(lost) or bool(shows_its_own and lost[0] >= _NEARLY_ALL * patterns.measurements)
 
 
-def segment_captures(
+def segment_captures[Finished](
     model: Model,
     file: CaptureFile,
     finish: Callable[[int, Result], Finished],

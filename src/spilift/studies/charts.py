@@ -44,7 +44,7 @@ class Summary:
     floor: float | None
 
     @classmethod
-    def of(cls, chart: Chart, records: Sequence[Record], published: Sequence[Record]) -> "Summary":
+    def of(cls, chart: Chart, records: Sequence[Record], published: Sequence[Record]) -> Summary:
         ours = _cells(chart, records, "value")
         ours.pop(FLOOR, None)
         papers = {
@@ -92,7 +92,7 @@ class Summary:
             return _INCHES_WIDE, 1.25 + 0.26 * len(self.ours)
         return _INCHES_WIDE, 3 + 0.095 * len(self.ours)
 
-    def draw(self, figure: "Figure") -> None:
+    def draw(self, figure: Figure) -> None:
         axes = figure.subplots()
         (self._lines if self.chart.x else self._dots)(axes)
         if any(self.papers.values()):
@@ -106,7 +106,7 @@ class Summary:
         if axes.get_legend_handles_labels()[0]:
             figure.legend(frameon=False, fontsize=8, loc="outside lower center", ncols=2)
 
-    def _dots(self, axes: "Axes") -> None:
+    def _dots(self, axes: Axes) -> None:
         for row, (arm, cells) in enumerate(self.ours.items()):
             values = cells[None]
             axes.plot([min(values), max(values)], [row, row], "|-", color=_COLOURS[0], ms=7)
@@ -116,7 +116,7 @@ class Summary:
         axes.set_yticks(range(len(self.ours)), list(self.ours))
         axes.set(xlabel=self.quantity.label, ylim=(len(self.ours) - 0.4, -0.6))
 
-    def _lines(self, axes: "Axes") -> None:
+    def _lines(self, axes: Axes) -> None:
         by_value = self.chart.x == "step" and len(self.positions) > _MOST_TICKS
         place = {x: x if by_value else index for index, x in enumerate(self.positions)}
         for arm, (colour, dash) in _styles(self.ours).items():

@@ -75,7 +75,7 @@ def current_row(row: dict[str, str]) -> dict[str, str]:
     return row
 
 
-def naming_settings(recipe: "Recipe") -> dict[str, Any]:
+def naming_settings(recipe: Recipe) -> dict[str, Any]:
     """What a run is named by. Keys that came after the first studies count only where they differ
     from their defaults, so that stored runs keep their names.
     """
@@ -83,7 +83,7 @@ def naming_settings(recipe: "Recipe") -> dict[str, Any]:
     return recipe.model_dump(include=set(_FIRST_KEYS)) | changed
 
 
-def earlier_compact(recipe: "Recipe", stated: Mapping[str, Any]) -> "Recipe | None":
+def earlier_compact(recipe: Recipe, stated: Mapping[str, Any]) -> Recipe | None:
     """The recipe that an arm of the default system had up to 0.3.0, when that was another network.
 
     It names a finished run, and cannot be trained. `stated` holds the arm's own settings.

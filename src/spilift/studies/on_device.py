@@ -35,5 +35,5 @@ class DeviceModel(Model):
     def run(self, batch: np.ndarray) -> np.ndarray:
         readings = torch.from_numpy(self._own_input(batch)).to(self._device)
         decode = OBJECTIVES[self.card.output].decode
-        outputs = [decode(self._network.infer(part)) for part in readings.split(_BATCH)]
+        outputs = [decode(self._network.infer(part)) for part in torch.split(readings, _BATCH)]
         return torch.cat(outputs).cpu().numpy()

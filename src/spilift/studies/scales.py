@@ -22,7 +22,7 @@ class Scale:
     shortened: Settings = field(default_factory=dict)
     """The budget of the paper's systems on all data but WBC, whose own recipe is short."""
 
-    def on(self, data: str) -> "Scale":
+    def on(self, data: str) -> Scale:
         """The scale with the settings that hold for this dataset."""
         if data == "wbc":
             return self

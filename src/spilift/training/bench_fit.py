@@ -159,7 +159,7 @@ class _Comparison:
 
 def fit_bench(shown: Acquisition, readings: np.ndarray, planes: Tensor) -> FittedBench:
     """From (n, M) `readings` under `shown`, and the (n, K, 64, 64) `planes` of their scenes."""
-    chosen = np.linspace(0, len(planes) - 1, min(len(planes), _MOST_FITTED)).astype(int)
+    chosen = np.linspace(0, len(planes) - 1, min(len(planes), _MOST_FITTED)).astype(int).tolist()
     whole = _Comparison(shown, readings[chosen], planes[chosen])
     few = chosen[:: -(-len(chosen) // _MOST_SEARCHED)]
     quick = _Comparison(shown, readings[few], planes[few])

@@ -63,7 +63,7 @@ class _Sum(torch.autograd.Function):
 def summed(values: Tensor) -> Tensor:
     """Added up over the processes, with its gradient."""
     is_shared = distributed.is_available() and distributed.is_initialized()
-    return _Sum.apply(values) if is_shared else values  # type: ignore[no-untyped-call]
+    return _Sum.apply(values) if is_shared else values
 
 
 class _SharedNorm(nn.BatchNorm2d):

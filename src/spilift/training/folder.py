@@ -91,7 +91,7 @@ class RunFolder:
     def _stored_settings(self) -> dict[str, Any] | None:
         try:
             stored = dict(json.loads(self.recipe.read_bytes()))
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return None
         return stored if {"system", "patterns", "split_seed"} <= stored.keys() else None
 

@@ -50,7 +50,7 @@ def tune(network: nn.Module, device: torch.device, stand_ins: bool) -> None:
     if device.type == "mps":
         keep_batch_norms_contiguous(network)
     else:
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
     if device.type == "cpu":
         _keep_freed_memory()
         if stand_ins:

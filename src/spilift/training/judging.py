@@ -97,7 +97,7 @@ def _train(judge: Judge, docket: _Docket) -> None:
     steps = _EPOCHS * count // _BATCH
     optimizer = torch.optim.AdamW(judge.parameters(), _RATE, weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, steps, pct_start=0.1)
-    judge.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    judge.to(memory_format=torch.channels_last)
     for chosen in torch.randint(count, (steps, _BATCH)):
         maps = docket.maps[chosen].to(torch.float32, memory_format=torch.channels_last)
         outputs, verdicts = judge(maps, docket.figures[chosen]), docket.verdicts[chosen]

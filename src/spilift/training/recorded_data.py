@@ -104,7 +104,7 @@ class BenchData:
     bench: FittedBench
 
     @classmethod
-    def read(cls, recipe: Recipe, start: Start | None) -> "BenchData":
+    def read(cls, recipe: Recipe, start: Start | None) -> BenchData:
         root, classes = Path(recipe.data), start.model.classes if start else None
         expected = expected_patterns(recipe.patterns, recipe.size, recipe.start)
         data = read_recordings(recipe, expected, classes)

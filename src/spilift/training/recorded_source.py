@@ -81,7 +81,7 @@ class RecordedSource(SimulatedSource):
     def at(self, step: int, learning: LearnedPatterns | None = None) -> Batch:
         batch, rng = super().at(step), np.random.default_rng([self._recipe.seed, 5, step])
         chosen = rng.integers(len(self._lifted), size=self._real)
-        lifted = self._lifted[chosen].to(self._device)
+        lifted = self._lifted[chosen.tolist()].to(self._device)
         targets = as_tensors(self._own, chosen % len(self._own), self._classes, self._device)[1]
         pictures = unpack(lifted, self._grid)[0]
         if isinstance(self._motion, AffineAugmentation):

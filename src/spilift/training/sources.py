@@ -42,7 +42,7 @@ class Batch:
     """Class shares at the `pixels` that this step's loss takes."""
     pixels: tuple[slice, slice]
 
-    def part(self, share: slice) -> "Batch":
+    def part(self, share: slice) -> Batch:
         return Batch(self.inputs[share], self.scenes[share], self.targets[share], self.pixels)
 
 

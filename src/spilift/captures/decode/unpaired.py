@@ -157,7 +157,7 @@ def _common_offset(values: np.ndarray) -> float:
     offset = median(late)
     doubt = 1.25 * _scatter(late - offset) / np.sqrt(len(late))
     # An object in the corner lifts all readings too, but the early ones far more.
-    early_doubt = 1.25 * _scatter(early - median(early)) / np.sqrt(len(early))
+    early_doubt: float = 1.25 * _scatter(early - median(early)) / np.sqrt(len(early))
     if len(values) < _COARSE:
         early_doubt = 0.0
     is_common = abs(median(early) - offset) < max(0.3 * abs(offset), 2 * early_doubt)

@@ -99,7 +99,9 @@ def _as_a_scan(values: np.ndarray) -> float:
             np.log(_normal(misfits, variances) + _LEAST_DENSITY), starts - 1, axis=-1
         )
         octaves = np.concatenate([octaves, copies - _COPY_PRICE], axis=1)
-    return float(_log_mean(_log_mean(octaves, 1).sum(axis=1))) + _by_octaves(values, 2 * starts[-1])
+    return float(_log_mean(_log_mean(octaves, 1).sum(axis=1))) + _by_octaves(
+        values, 2 * int(starts[-1])
+    )
 
 
 @cache

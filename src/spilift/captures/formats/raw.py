@@ -10,7 +10,7 @@ def _read(source: Source) -> Contents:
     dtype, channels = source.dtype, source.channels
     try:
         kind = np.dtype(dtype)
-    except (TypeError, SyntaxError):
+    except TypeError, SyntaxError:
         kind = np.dtype(object)
     if kind.kind not in "fiu":
         raise SpiliftError(f"'{dtype}' is no number type. Give one like float64, int16 or '>f4'.")

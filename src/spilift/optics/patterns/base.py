@@ -62,7 +62,7 @@ class Patterns(ABC):
     def from_record(cls, record: Mapping[str, Any], size: Size) -> Self: ...
 
     @abstractmethod
-    def oriented(self, steps: Sequence[str]) -> "Patterns":
+    def oriented(self, steps: Sequence[str]) -> Patterns:
         """Each pattern after these steps of `oriented`."""
 
     def is_orthogonal(self) -> bool:

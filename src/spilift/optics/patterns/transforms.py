@@ -49,11 +49,11 @@ class SeparableTransform:
         along = self.along[self.xs.T].astype(np.float32)
         return down.mT * along if len(self.ys) == 1 else down.mT @ along
 
-    def projected(self, down: np.ndarray, along: np.ndarray) -> "SeparableTransform":
+    def projected(self, down: np.ndarray, along: np.ndarray) -> SeparableTransform:
         """The transform of scenes that are given by their coefficients on these rows."""
         factors = self.down @ down.T, self.along @ along.T
         return SeparableTransform(*factors, self.ys, self.xs, self.weights)
 
-    def squared(self) -> "SeparableTransform":
+    def squared(self) -> SeparableTransform:
         """From independent pixels' variances to those of the readings, term by term."""
         return SeparableTransform(self.down**2, self.along**2, self.ys, self.xs, self.weights**2)
