@@ -215,6 +215,64 @@ def test_physical_sizes_count_the_captures_pixels_and_not_the_masks(run):
     np.testing.assert_allclose(measured, [10, 20, 10, 25 * np.pi], rtol=0.08)
 
 
+@pytest.mark.parametrize("patterns", ["", "--patterns zigzag", "--patterns rows.txt"])
+def test_millimetres_never_rest_on_a_guessed_size(run, patterns):
+    shown = Acquisition.named("zigzag", 64, 1024)
+    np.savetxt("c.txt", frame_levels(shown, 0.1 + discs(64, 20 + 40j, radius=10)))
+    np.savetxt("rows.txt", shown.rows, "%d")
+    command = f"predict shapes c.txt --objects --pixel-size 0.5 {patterns}"
+    assert "Give --size" in run(command, status=2)
+    run(f"{command} --size 64")
+    assert float(table()[0]["area_mm2"]) == pytest.approx(25 * np.pi, rel=0.08)
+
+
+@pytest.mark.parametrize("file", ["p.npy", "f.bin.manifest.json"])
+def test_a_pattern_file_can_give_the_size_for_millimetres(run, file):
+    shown = Acquisition.named("zigzag", 32, 400)
+    np.savetxt("c.txt", frame_levels(shown, 0.1 + discs(32, 12 + 18j, radius=8)))
+    np.save("p.npy", shown.matrix())
+    spilift.export_frames(shown, "f.bin", "32x32")
+    run(f"predict shapes c.txt --objects --pixel-size 1 --patterns {file}")
+    assert float(table()[0]["area_mm2"]) == pytest.approx(64 * np.pi, rel=0.1)
+
+
+@pytest.mark.parametrize("patterns", ["", "--patterns zigzag"])
+def test_a_tied_size_is_not_saved(run, patterns):
+    np.savetxt("c.txt", frame_levels(Acquisition.named("zigzag", 64, 1024), scene(0, 64)))
+    found = run(f"inspect c.txt --save-profile b.toml --json {patterns}")
+    assert {"64", "128"} <= set(found["tied_sizes"])
+    assert spilift.Profile.load("b.toml").stated() == {
+        "layout": "interleaved",
+        "patterns": "zigzag",
+    }
+
+
+@pytest.mark.parametrize(
+    ("stated", "advice"),
+    [(64, "zigzag --size 64."), (256, "zigzag --size 256."), (32, "may be 64 or 128")],
+)
+def test_advice_on_the_order_keeps_a_size_that_fits(run, stated, advice):
+    np.savetxt("c.txt", frame_levels(Acquisition.named("zigzag", 64, 1024), scene(0, 64)))
+    assert advice in run(f"predict shapes c.txt --patterns natural --size {stated}", status=2)
+
+
+@pytest.mark.parametrize(
+    ("shown", "options"), [("zigzag", "--patterns natural --size 64"), ("cosine", "")]
+)
+def test_a_mask_forced_past_the_order_check_promises_nothing(run, shown, options):
+    np.savetxt("c.txt", frame_levels(Acquisition.named(shown, 64, 1024), scene(0, 64)))
+    run(f"predict shapes c.txt {options}", status=2)
+    (forced,) = run(f"predict shapes c.txt {options} --force --json")
+    assert (forced["expected_iou"], forced["verdict"]) == (0, "other patterns")
+    assert "was forced" in forced["notes"][0]
+
+
+def test_force_changes_nothing_for_a_sound_capture(run):
+    np.savetxt("c.txt", frame_levels(Acquisition.named("zigzag", 64, 1024), scene(0, 64)))
+    command = "predict shapes c.txt --patterns zigzag --size 64 --json"
+    assert run(f"{command} --force") == run(command)
+
+
 @pytest.mark.parametrize("name", ["=1+1.txt", "@a.txt", "-1.txt", "2024.10", "µ, b;c.txt"])
 def test_file_names_stay_text_in_the_table(run, shapes, name):
     spilift.save_capture("c.txt", shapes.acquisition.measure(disc(0, 128)[0]), shapes.acquisition)

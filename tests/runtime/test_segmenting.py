@@ -63,7 +63,7 @@ def test_orientation_is_undone_before_the_model(
     readings = radial_digits.acquisition.measure(as_the_bench_sees_it(digit()))
     result = segment(radial_digits, readings, **options)
     # Transposing moves two of the last patterns out of the model's set.
-    assert (result.used, "of the model's" in result.notes[-1]) in ((512, False), (510, True))
+    assert (result.used, "Only 510 of" in result.notes[-1]) in ((512, False), (510, True))
     assert iou(result.mask, direct) > (0.999 if result.used == 512 else 0.98)
 
 
@@ -84,7 +84,7 @@ def test_missing_patterns_never_pass_silently(radial_digits, shapes, segment):
         segment(radial_digits, readings, patterns="zigzag")
     result = segment(shapes, readings)
     assert result.used == 512
-    assert "512 of the model's" in " ".join(result.notes)
+    assert all(note.startswith("Guessed:") for note in result.notes), "Each reading was used."
 
 
 def test_a_dropout_is_left_out_or_refused(radial_digits, shapes, segment):

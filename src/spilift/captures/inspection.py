@@ -1,13 +1,20 @@
 """What a capture file holds, and what is wrong with it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from spilift.captures.capture import Capture, Problem
-from spilift.captures.detect.candidates import THOROUGH, WITH_ALL_ON, Candidate, rank
+from spilift.captures.detect.candidates import (
+    THOROUGH,
+    WITH_ALL_ON,
+    Candidate,
+    fitting_sizes,
+    rank,
+)
 from spilift.captures.imaging import reconstruct
 from spilift.captures.matching import upright
 from spilift.captures.patterns import file_and_variable
@@ -51,6 +58,7 @@ class Inspection:
             "usable": int(capture.present.sum()),
             "patterns": acquisition and acquisition.order,
             "size": acquisition and _size(acquisition.size),
+            "tied_sizes": self.tied_sizes or None,
             "guessed": self.file.guessed.options() or None,
             "snr_db": snr,
             "snr_from": source,
@@ -70,12 +78,26 @@ class Inspection:
         }
 
     def profile(self) -> Profile:
-        """The given profile with what was found filled in, for this bench's later files."""
+        """The given profile with what was found filled in, for this bench's later files.
+
+        A size that others tie with is left open, since a profile's size counts as stated.
+        """
         guessed = self.file.guessed.stated()
         found = {name: guessed[name] for name in _ABOUT_THE_BENCH if name in guessed}
         if "patterns" in self.file.detected and self.file.layout != "grid":
             del found["patterns"]  # Later files have their own beside them.
+        if self.tied_sizes:
+            del found["size"]
         return replace(self.file.profile, **found)
+
+    @cached_property
+    def tied_sizes(self) -> list[str]:
+        """The sizes that fit alike, where one of them was guessed; else nothing."""
+        if self.file.guessed.size is None or self.acquisition is None:
+            return []
+        with naming(self.file.path):
+            sizes = fitting_sizes(self.capture.clearest, self.acquisition)
+        return [size_text(size) for size in sorted(sizes)] if len(sizes) > 1 else []
 
     def save_picture(self, path: PathLike, *, overwrite: bool = False) -> None:
         """The trace, and the back-projection under each candidate."""

@@ -1,6 +1,7 @@
 """Giving a model its own patterns out of a capture: by what they are, and not by position."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -55,8 +56,9 @@ def _sequency_keys(acquisition: Acquisition) -> np.ndarray:
     return acquisition.patterns.keys @ [LARGEST, 1]
 
 
+@lru_cache(maxsize=8)
 def _positions(held: Acquisition, wanted: Acquisition) -> np.ndarray:
-    """Where each wanted pattern is among those held, or -1."""
+    """Where each wanted pattern is among those held, or -1. Each capture of a file asks alike."""
     shared = min(held.measurements, wanted.measurements)
     if held.first(shared) == wanted.first(shared):
         positions = np.arange(wanted.measurements)
@@ -80,6 +82,10 @@ def _pixel_keys(acquisition: Acquisition, size: Size) -> list[bytes]:
     patterns = (acquisition.patterns.take(slice(i, i + 1)) for i in range(acquisition.measurements))
     # Adding zero turns -0.0 into 0.0, whose bytes differ.
     return [(pattern.project(*means).round(4) + 0.0).tobytes() for pattern in patterns]
+
+
+def shared_count(held: Acquisition, wanted: Acquisition) -> int:
+    return int(np.count_nonzero(_positions(held, wanted) >= 0))
 
 
 def match(capture: Capture, wanted: Acquisition) -> tuple[np.ndarray, np.ndarray]:

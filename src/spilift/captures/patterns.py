@@ -47,6 +47,12 @@ def resolve_patterns(name: str, size: SizeLike | None = None) -> Acquisition:
         raise SpiliftError(f"The pattern file {path}: {error}") from error
 
 
+def has_own_size(name: str) -> bool:
+    """Whether these are pictures or a manifest. Other patterns take any size that is given."""
+    unusual = (LARGEST, LARGEST - 1)
+    return name not in FAMILIES and resolve_patterns(name, unusual).size != unusual
+
+
 def file_and_variable(name: str) -> tuple[Path, str | None]:
     """The parts of "FILE:VARIABLE". A colon in the name of an existing file is not special."""
     file, _, variable = name.rpartition(":")

@@ -19,7 +19,7 @@ from spilift.captures.formats import Contents, read_contents
 from spilift.captures.formats.contents import RECORDING_KEY
 from spilift.captures.measurements import as_shown, to_measurements
 from spilift.captures.migrations import NewerFormat, current_capture
-from spilift.captures.patterns import resolve_patterns
+from spilift.captures.patterns import has_own_size, resolve_patterns
 from spilift.captures.profile import Profile, refuse_unused
 from spilift.captures.writing import Recording
 from spilift.errors import DAMAGED_RECORD, SpiliftError
@@ -76,6 +76,16 @@ class CaptureFile:
     def knows_patterns(self) -> bool:
         """Whether the file itself, and not a user's word, says what its patterns are."""
         return self.carried is not None or self.layout == "grid" or "patterns" in self.detected
+
+    @property
+    def knows_size(self) -> bool:
+        """Whether the size is stated, or is that of patterns which exist at no other."""
+        if self.profile.size is not None or self.knows_patterns:
+            return True
+        if self.profile.patterns is not None:
+            return has_own_size(self.profile.patterns)
+        chosen = self.choice.acquisition
+        return chosen is not None and chosen.rows is None and chosen.order not in FAMILIES
 
     def label(self, index: int) -> str:
         return f"{self.path}" if len(self) == 1 else f"{self.path}, capture {index}"

@@ -137,6 +137,8 @@ def inspect(
     if save_profile is not None:
         for line in update_profile(save_profile, inspection.profile(), outputs):
             tell(f"{save_profile}: this line has a new value, and is now a comment: {line}")
+        if inspection.tied_sizes:
+            tell(f"{save_profile}: no size was saved, since several fit alike. Give --size.")
     summary = inspection.summary()
     if not as_json:
         summary["candidates"] = {

@@ -97,6 +97,10 @@ class Prediction:
             vars(one)["expected_iou"] = expected[capture]
         return one
 
+    def overruled(self, verdict: str) -> Prediction:
+        """One capture's mask, kept although a check beside the judge refused it. It expects 0."""
+        return replace(self, verdict=self.verdict and verdict, _trust=0.0, _classify=None)
+
     @cached_property
     def picture(self) -> np.ndarray | None:
         """(H, W) float32 from 0 to 1: an estimate of the scene. Only a default model gives one.

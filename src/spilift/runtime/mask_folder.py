@@ -111,7 +111,7 @@ def segment_to_folder(
         saver = _Saver(model, folder, wanted, outputs, table)
         for path in paths:
             try:
-                file, claimed = _open(path, profile, model, names, wanted.stack)
+                file, claimed = _open(path, profile, model, names, wanted)
             except SpiliftError as error:
                 yield Outcome(str(path), str(path), error=str(error))
                 continue
@@ -127,11 +127,16 @@ def _numbered(index: int, result: Result) -> tuple[int, Result]:
 
 
 def _open(
-    path: Path, profile: Profile, model: Model, names: MaskNames, stack: bool
+    path: Path, profile: Profile, model: Model, names: MaskNames, wanted: Wanted
 ) -> tuple[CaptureFile, list[str]]:
     """The file and the names for its outputs, with the way clear for them."""
     try:
         file = open_captures(path, profile, model.acquisition, model.channels)
+        if wanted.objects and file.profile.pixel_size is not None and not file.knows_size:
+            raise SpiliftError(
+                f"{path}: Millimetres need the number of pixels a side of the patterns, which the "
+                "file does not say. Give --size, or drop --pixel-size."
+            )
     except SpiliftError as refusal:
         names.claim(path.stem, 1)
         if path.is_file():  # A mistyped name costs no mask.
@@ -140,7 +145,7 @@ def _open(
             except SpiliftError as kept:
                 raise SpiliftError(f"{refusal} Also, {kept}") from refusal
         raise
-    claimed = names.claim(path.stem, 1 if stack else len(file))
+    claimed = names.claim(path.stem, 1 if wanted.stack else len(file))
     names.clear(path.stem, claimed)
     return file, claimed
 

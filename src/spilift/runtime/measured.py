@@ -181,9 +181,8 @@ def _classical(
             continue
         try:
             # The very readings that the model is given.
-            checked = Segmenter(model, recorded.file.profile, most, force=True).check(
-                recorded.decode()
-            )
+            segmenter = Segmenter(model, recorded.file.profile, most, certain=True, force=True)
+            checked = segmenter.check(recorded.decode())
         except SpiliftError:
             continue
         values, present = checked.values, checked.read

@@ -18,6 +18,7 @@ from spilift.captures import (
     open_captures,
     upright,
 )
+from spilift.captures.matching import shared_count
 from spilift.captures.ranking import check_order
 from spilift.captures.reading import check_detectors, naming
 from spilift.errors import SpiliftError
@@ -27,7 +28,7 @@ from spilift.optics.unknown import are_unknown
 from spilift.runtime.confidence import Prediction
 from spilift.runtime.model import Model
 from spilift.runtime.signature import check_signature
-from spilift.verdicts import NOTES, REFUSED, TOO_NOISY, refusal
+from spilift.verdicts import NOTES, OTHER_PATTERNS, REFUSED, TOO_NOISY, refusal
 
 _COARSEST = 64
 """A subset must hold a quarter of these first patterns, which carry an object's place and size."""
@@ -68,6 +69,8 @@ class Checked:
     used: int
     notes: list[str]
     noise: Any = None
+    refused_as: str | None = None
+    """The verdict that `force` has set aside, if a check before the judge gave one."""
 
 
 Result = Segmentation | SpiliftError
@@ -77,7 +80,7 @@ class Segmenter:
     """Turns one bench's captures into masks, from at most their first `measurements`.
 
     `certain` says that the captures' patterns are known, and not a user's word. `force` gives a
-    mask even where the readings do not look like a scene under them.
+    mask, with a note, even where the readings do not look like a scene under them.
     """
 
     def __init__(
@@ -123,28 +126,37 @@ class Segmenter:
             if prediction.verdict in REFUSED and not self._force:
                 yield refusal(prediction.verdict, notes)
                 continue
-            if prediction.verdict in NOTES:
+            if capture.refused_as is not None:
+                prediction = prediction.overruled(capture.refused_as)
+            elif prediction.verdict in NOTES:
                 notes = [*notes, NOTES[prediction.verdict]]
             yield Segmentation(prediction, capture.used, notes)
 
     def check(self, capture: Capture) -> Checked:
         model, problems = self._model, list(capture.problems)
         check_detectors(capture.channels, model.channels)
+        forced: list[Problem] = []
         if self._force and capture.acquisition is not None:
+            forced = [problem for problem in problems if problem.kind == "order"]
             problems = [problem for problem in problems if problem.kind != "order"]
+            capture = replace(capture, problems=tuple(problems))
         if not any(problem.fatal for problem in problems):
             capture = replace(
                 capture, acquisition=identify(capture, model.acquisition, self._profile)
             )
-            if not self._force and (doubt := self._doubt(capture)):
-                problems.insert(0, doubt)
+            if not forced and (doubt := self._doubt(capture)):
+                (forced if self._force else problems).insert(0, doubt)
         notes = [problem.message for problem in problems]
         if any(problem.fatal for problem in problems):
             if problems[0].kind == "noise":
                 raise refusal(TOO_NOISY, notes[1:])
             raise SpiliftError(" ".join(notes))
         read = self._for_any_patterns if model.reads_any_patterns else self._for_own_patterns
-        checked = replace(read(capture, notes), noise=capture.noise)
+        checked = read(capture, notes)
+        if forced:
+            note = f"This mask was forced, and is probably wrong. {forced[0].message}"
+            verdict = TOO_NOISY if forced[0].kind == "noise" else OTHER_PATTERNS
+            return replace(checked, notes=[note, *checked.notes], refused_as=verdict)
         self._passed += 1
         return checked
 
@@ -157,13 +169,10 @@ class Segmenter:
             used = int(present.sum())
             is_all = used == capture.present.sum()
             if is_all or (wanted.measurements == self._most and present.mean() > _NEARLY_ALL):
-                if used < wanted.measurements:
-                    notes = [
-                        *notes,
-                        f"It holds {used} of the model's {wanted.measurements} patterns.",
-                    ]
                 count = max(model.fewest_measurements, len(present) - int(present[::-1].argmax()))
-                return Checked(model, values[..., :count], present[:count], used, notes)
+                return Checked(
+                    model, values[..., :count], present[:count], used, notes, capture.noise
+                )
         shown = held.first(min(self._most or held.measurements, held.measurements))
         reader = self._reader.acquisition
         if reader != shown or reader.encoding is not shown.encoding:
@@ -172,7 +181,7 @@ class Segmenter:
             capture.values[..., : shown.measurements],
             capture.present[: shown.measurements],
         )
-        return Checked(self._reader, values, present, int(present.sum()), notes)
+        return Checked(self._reader, values, present, int(present.sum()), notes, capture.noise)
 
     def _for_own_patterns(self, capture: Capture, notes: list[str]) -> Checked:
         model, wanted = self._model, self._wanted
@@ -181,7 +190,8 @@ class Segmenter:
                 "This model's patterns cannot be turned once they are measured. Give --transpose, "
                 "--flip and --turn to `spilift patterns` instead, and display those frames."
             )
-        values, present = match(upright(capture, self._profile), wanted)
+        turned = upright(capture, self._profile)
+        values, present = match(turned, wanted)
         used, counted = int(present.sum()), int((present | ~wanted.is_ac).sum())
         enough = counted >= model.fewest_measurements and present[:_COARSEST].mean() >= 0.25
         if not model.reads_subsets:
@@ -193,9 +203,11 @@ class Segmenter:
                 f"It holds {capture.acquisition} as {capture.layout}, which give {used} of the "
                 f"model's {wanted}. The model needs {needs}. {' '.join([*notes, remedy])}"
             )
-        if used < wanted.measurements:
-            notes = [*notes, f"It holds {used} of the model's {wanted.measurements} patterns."]
-        return Checked(model, values, present | (not enough), used, notes)
+        held = len(capture.present)
+        if (shared := shared_count(turned.patterns, wanted)) < min(held, wanted.measurements):
+            note = f"Only {shared} of its {held} patterns are among those that the model reads."
+            notes = [*notes, f"{note} The rest were not used."]
+        return Checked(model, values, present | (not enough), used, notes, capture.noise)
 
     def _doubt(self, capture: Capture) -> Problem | None:
         """What speaks against the patterns, beside the word of the model's judge."""

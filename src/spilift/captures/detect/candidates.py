@@ -126,11 +126,32 @@ def _likeliest_size(
     if count <= THOROUGH:
         # So few readings are more often the start of a larger size than a whole basis.
         sized = sorted(sized, key=lambda one: is_whole(one, count))
-    if count <= QUICK:
-        scores = np.array([weigh(values, usable, one).evidence for one in sized])
-    else:
-        scores = np.array([_by_sizes(values, usable, one) for one in sized])
+    scores = np.array([_size_evidence(values, usable, one) for one in sized])
     return sized[int(np.argmax(scores > scores.max() - _BETTER_SIZE))]
+
+
+def _size_evidence(values: list[np.ndarray], usable: np.ndarray, one: Acquisition) -> float:
+    if one.order in SCANS or one.measurements <= QUICK:
+        return sum(evidence(each, usable[:THOROUGH], one) for each in values)
+    return _by_sizes(values, usable, one)
+
+
+def fitting_sizes(capture: Capture, chosen: Acquisition, also: Size | None = None) -> list[Size]:
+    """The chosen size of a family, and each other one that the readings do not speak against.
+
+    The usual sizes are tried, twice the chosen one, and `also`.
+    """
+    name, count = chosen.order, chosen.measurements
+    others = list(at_each_size(name, count))
+    if name not in WITHOUT_ALL_ON:
+        for size in filter(None, ((2 * chosen.size[0], 2 * chosen.size[1]), also)):
+            others += at_each_size(name, count, size)
+    values, usable = [capture.values], usable_positions([capture], _LONGEST_LOOK)
+    sizes = {one.size: one for one in others if one.size != chosen.size}
+    if sizes and len(usable) >= FEWEST:
+        least = _size_evidence(values, usable, chosen) - _BETTER_SIZE
+        sizes = {s: one for s, one in sizes.items() if _size_evidence(values, usable, one) > least}
+    return [chosen.size, *sizes]
 
 
 def _by_sharpness(candidates: list[Candidate], values: list[np.ndarray]) -> list[Candidate]:
