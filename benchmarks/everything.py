@@ -6,6 +6,7 @@ Prints Markdown tables of seconds, as "small / large". Commands are whole proces
 """
 
 import itertools
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -47,6 +48,16 @@ def write_trace(path: Path, model: spilift.Model, samples: int) -> Path:
     return path
 
 
+def write_recorded(root: Path, data: Path, model: spilift.Model) -> Path:
+    """The masks of `write_folder`, with a capture for each."""
+    shutil.copytree(data / "masks", root / "masks")
+    for mask in root.glob("masks/*"):
+        scene = islands(int(mask.stem), model.size[0])[0] / np.float32(255)
+        readings = spilift.simulate(model.acquisition, scene, snr=20)
+        spilift.save_capture(root / "captures" / f"{mask.stem}.npy", readings, model.acquisition)
+    return root
+
+
 def commands(home: Path, side: int, times: int) -> Cases:
     data, run = write_folder(home / "data", 30 * times, side), home / "run"
     options = "--size", side, "--steps", 20 * times
@@ -57,6 +68,22 @@ def commands(home: Path, side: int, times: int) -> Cases:
     recorded = "--count", 30 * times, "--set", "realtime=false", "--out", home / "recorded.csv"
     yield "`acquire`, 30 captures", command("acquire", run, *recorded)
     yield "`predict`, 30 captures", command("predict", run, many, "--out", home / "masks")
+    for extra in ("--stack", "--picture", "--objects"):
+        yield (
+            f"The same with `{extra}`",
+            command("predict", run, many, extra, "--out", home / extra),
+        )
+    measured = write_recorded(home / "measured", data, spilift.load(run))
+    yield "`evaluate`, 30 recorded captures", command("evaluate", run, measured)
+    if times == 1:
+        adapted = "--from", run, "--steps", 20, "--out", home / "adapted"
+        yield "`train --from`, the same and 20 steps", command("train", measured, *adapted)
+        tinted = (
+            write_folder(home / "tinted", 30, side, colour=True),
+            "--out",
+            home.parent / f"colour-{side}",
+        )
+        yield "`train --colour`, 20 steps", command("train", *tinted, "--colour", *options)
     first = "--measurements", 50 * times
     yield "`patterns`, 50 pairs", command("patterns", run, *first, "--out", home / "frames")
     trace = write_trace(home / "trace.txt", spilift.load(run), 100 * times)
@@ -88,6 +115,10 @@ def library(home: Path, side: int, times: int) -> Cases:
         with spilift.Feed(model, bench, count=count) as frames:
             list(frames)
 
+    def streamed(capture: np.ndarray) -> np.ndarray:
+        (stream := model.stream()).push(capture)
+        return stream.prediction.mask
+
     def export() -> None:
         spilift.export_frames(patterns.first(50 * times), home / "frames.bin")
 
@@ -99,7 +130,17 @@ def library(home: Path, side: int, times: int) -> Cases:
         yield "`predict`, one mask", lambda: model.predict(readings[0])
     yield "`predict`, 30", lambda: model.predict(readings)
     yield "`assess`, 30", lambda: model.assess(readings).expected_iou
-    yield "`stream`, 30", lambda: [model.stream().push(one) for one in readings]
+    yield "`picture`, 30", lambda: model.assess(readings).picture
+    yield "`objects`, 30", lambda: model.assess(readings).objects
+    digits = spilift.load("digits").with_patterns(patterns)
+    yield "`label`, 30", lambda: digits.assess(readings).label
+    colour = spilift.load(home.parent / f"colour-{side}")
+    three = colour.acquisition.measure(np.stack([scenes, scenes / 2, 1 - scenes], axis=1))
+    yield "`assess` in colour, 30", lambda: colour.assess(three).expected_iou
+    other = model.with_patterns(spilift.Acquisition.named("fourier", side, 512))
+    fringes = other.acquisition.measure(scenes)
+    yield "`assess` under Fourier patterns, 30", lambda: other.assess(fringes).expected_iou
+    yield "`stream`, 30", lambda: [streamed(one) for one in readings]
     yield "`measure`, 30", lambda: patterns.measure(scenes)
     yield "`adjoint`, 30", lambda: patterns.adjoint(readings)
     yield "`matrix`, 50 patterns", patterns.first(50 * times).matrix

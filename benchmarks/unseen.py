@@ -20,11 +20,13 @@ def islands(seed: int, side: int) -> tuple[np.ndarray, np.ndarray]:
     return scene.clip(0, 255).astype(np.uint8), mask
 
 
-def write_folder(root: Path, count: int, side: int) -> Path:
+def write_folder(root: Path, count: int, side: int, colour: bool = False) -> Path:
     for kind in ("images", "masks"):
         (root / kind).mkdir(parents=True)
     for seed in range(count):
         scene, mask = islands(seed, side)
+        if colour:
+            scene = np.dstack([scene, scene // 2, 255 - scene])
         for kind, pixels in (("images", scene), ("masks", 255 * mask.astype(np.uint8))):
             Image.fromarray(pixels).save(root / kind / f"{seed:05}.png", compress_level=1)
     return root

@@ -13,7 +13,7 @@ from scipy.io import loadmat
 import spilift
 from spilift import Acquisition, SpiliftError
 from spilift.files import BLANK_SEAL, Outputs, is_output
-from spilift.pictures import png_bytes
+from spilift.pictures import as_picture, png_bytes
 
 PATTERNS = Acquisition.named("radial", 32, 16)
 READINGS = np.arange(16.0)[::-1]
@@ -106,3 +106,12 @@ def test_threads_that_save_to_one_path_leave_one_whole_file(tmp_path):
     (path,) = tmp_path.iterdir()
     saved = np.loadtxt(path)
     assert np.array_equal(saved, saved[-2] * READINGS)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (37, 5), (300, 512)])
+def test_pillow_reads_a_mask_back_with_its_palette(shape):
+    mask = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    Image.open(io.BytesIO(png_bytes(mask))).verify()
+    read = Image.open(io.BytesIO(png_bytes(mask)))
+    np.testing.assert_array_equal(read, mask)
+    np.testing.assert_array_equal(read.convert("RGB"), as_picture(mask).convert("RGB"))

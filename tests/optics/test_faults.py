@@ -89,8 +89,12 @@ def test_a_large_batch_meets_the_same_optics_in_parts(monkeypatch):
     scenes = np.random.default_rng(0).random((7, 32, 32))
     benches = ORDINARY.draw(7, np.random.default_rng(1))
     whole = benches.on_scenes(scenes, np.random.default_rng(2))
+    patterns = Acquisition.named("radial", scenes.shape[-2:], 32)
+    readings = spilift.simulate(patterns, scenes, faults=benches)
     monkeypatch.setattr("spilift.optics.faults._PIXELS_AT_ONCE", 3 * 32**2)
     np.testing.assert_allclose(benches.on_scenes(scenes, np.random.default_rng(2)), whole)
+    parted = spilift.simulate(patterns, scenes, faults=benches)
+    np.testing.assert_allclose(parted, readings, rtol=1e-6, atol=1e-6)
 
 
 def test_flicker_is_one_sine_of_the_stated_depth():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 from scipy.stats import spearmanr
-from support import digit, disc, iou
+from support import digit, disc, iou, scene
 
 import spilift
 from spilift import SpiliftError
@@ -87,3 +87,19 @@ def test_a_stream_waits_out_a_flat_start_and_refuses_what_is_no_reading(shapes):
     assert stream.prediction.verdict == "empty"
     with pytest.raises(SpiliftError, match="flat"):
         shapes.stream().push(np.zeros(2048))
+
+
+def test_a_stream_that_cannot_stop_early_looks_only_when_asked(shapes, monkeypatch):
+    readings, asked = shapes.acquisition.measure(scene(3)), []
+    assess = spilift.Model.assess
+    monkeypatch.setattr(
+        spilift.Model,
+        "assess",
+        lambda model, values: asked.append(len(values)) or assess(model, values),
+    )
+    stream = shapes.stream(1)
+    stream.push(readings[:70])
+    np.testing.assert_array_equal(stream.prediction.mask, assess(shapes, readings[:64]).mask)
+    stream.push(readings[70:])
+    np.testing.assert_array_equal(stream.prediction.mask, assess(shapes, readings).mask)
+    assert asked == [64, len(readings)]

@@ -36,10 +36,14 @@ class Detector:
 
         `reference` is (M,) or (B, M) booleans: the readings that the SNR refers to, if not all AC.
         """
-        seen = self.seen(scenes, rng)
-        readings = acquisition.measure(seen)
-        if self.faults is not None or self.photons is not None:
-            readings = self.spoil(acquisition, readings, seen.sum((-2, -1)), rng)
+        if self.faults is None and self.photons is None:
+            readings = acquisition.measure(scenes)
+        else:
+            # Measured part by part, so that a second copy of the scenes is never held.
+            parts = [scenes] if self.faults is None else self.faults.on_parts(scenes, rng)
+            measured = [(acquisition.measure(seen), seen.sum((-2, -1))) for seen in parts]
+            readings, totals = map(array_namespace(scenes).concat, zip(*measured, strict=True))
+            readings = self.spoil(acquisition, readings, totals, rng)
         if self.snr is None:
             return readings
         reference = acquisition.is_ac if reference is None else reference

@@ -1,5 +1,6 @@
 """What a real bench does to a scene and to its readings, for NumPy and torch alike."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -61,7 +62,9 @@ class Faults:
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
-            if not np.all((low <= getattr(self, name)) & (getattr(self, name) <= high)):
+            strength = getattr(self, name)
+            fits = (low <= strength) & (strength <= high)
+            if not (fits if isinstance(fits, bool) else fits.all()):
                 raise SpiliftError(f"The fault {name} must lie from {low} to {high:g}.")
 
     @classmethod
@@ -102,16 +105,21 @@ class Faults:
 
     def on_scenes(self, scenes: Array, rng: np.random.Generator) -> Array:
         """(B, H, W) scenes as they fall on the DMD. Shift and light take a random direction."""
-        if not any(
-            np.any(strength) for strength in (self.blur, self.shift, self.zoom, self.uneven)
-        ):
-            return scenes
-        angles = rng.uniform(0, 2 * np.pi, (2, len(scenes)))
-        # Each scene needs several matrices of its own size, so a large batch goes in parts.
-        step = max(1, _PIXELS_AT_ONCE // max(scenes.shape[-2:]) ** 2)
-        parts = [slice(start, start + step) for start in range(0, len(scenes), step)]
-        seen = [self._of(part)._through_optics(scenes[part], *angles[:, part]) for part in parts]
+        seen = list(self.on_parts(scenes, rng))
         return seen[0] if len(seen) == 1 else array_namespace(scenes).concat(seen)
+
+    def on_parts(self, scenes: Array, rng: np.random.Generator) -> Iterator[Array]:
+        """The same a few scenes at a time, since each needs several matrices of its own size."""
+        optical = self.blur, self.shift, self.zoom, self.uneven
+        if not len(scenes) or not any(map(np.any, optical)):
+            yield scenes
+            return
+        angles = rng.uniform(0, 2 * np.pi, (2, len(scenes)))
+        step = max(1, _PIXELS_AT_ONCE // max(scenes.shape[-2:]) ** 2)
+        for start in range(0, len(scenes), step):
+            part = slice(start, start + step)
+            faults = self if step >= len(scenes) else self._of(part)
+            yield faults._through_optics(scenes[part], *angles[:, part])
 
     def _of(self, part: slice) -> Self:
         each = {name: value[part] for name, value in vars(self).items() if np.size(value) > 1}

@@ -89,12 +89,12 @@ class Prediction:
 
     def __getitem__(self, capture: int) -> Prediction:
         """One of a batch."""
-        arrays = {k: v[capture] for k, v in vars(self).items() if k in _PER_CAPTURE and np.ndim(v)}
+        held = vars(self)
+        arrays = {k: held[k][capture] for k in _PER_CAPTURE if isinstance(held[k], np.ndarray)}
         if self.verdict is not None:
             arrays["verdict"] = str(self.verdict[capture])
         one = replace(self, **arrays)
-        if (expected := vars(self).get("expected_iou")) is not None:
-            vars(one)["expected_iou"] = expected[capture]
+        vars(one).update({k: held[k][capture] for k in _SHARED_OUT if held.get(k) is not None})
         return one
 
     def overruled(self, verdict: str) -> Prediction:
@@ -122,7 +122,7 @@ class Prediction:
 
     @property
     def _is_named(self) -> np.ndarray:
-        return np.isin(SOUND if self.verdict is None else self.verdict, [SOUND])
+        return np.asarray(self.verdict is None or self.verdict == SOUND)
 
     @cached_property
     def label(self) -> Any:
@@ -171,6 +171,8 @@ class Prediction:
 
 
 _PER_CAPTURE = ("mask", "used", "_logits", "_lifted", "_trust")
+_SHARED_OUT = ("expected_iou", "label_probabilities", "label")
+"""Where a batch has worked these out, its captures do not do so again."""
 
 
 def judged(batch: Prediction, judgement: np.ndarray, force: bool) -> Prediction:

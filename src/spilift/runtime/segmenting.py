@@ -120,7 +120,8 @@ class Segmenter:
             force=self._force,
             noise=noise,
         )
-        _ = batch.expected_iou  # Far quicker for all at once, and each capture then has its own.
+        # Far quicker for all at once, and each capture then has its own.
+        _ = batch.expected_iou, batch.label
         for index, capture in enumerate(captures):
             prediction, notes = batch[index], capture.notes
             if prediction.verdict in REFUSED and not self._force:

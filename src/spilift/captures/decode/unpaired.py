@@ -153,15 +153,17 @@ def _common_offset(values: np.ndarray) -> float:
     """The level that early and late values share, if it is clearly not zero."""
     if len(values) < _SHORTEST_STUCK_RUN:
         return 0.0
-    early, late = np.array_split(values, 2)
+    half = (len(values) + 1) // 2
+    early, late = values[:half], values[half:]
     offset = median(late)
-    doubt = 1.25 * _scatter(late - offset) / np.sqrt(len(late))
+    if not abs(offset) > _OFFSET_SIGMAS * 1.25 * _scatter(late - offset) / np.sqrt(len(late)):
+        return 0.0
     # An object in the corner lifts all readings too, but the early ones far more.
     early_doubt: float = 1.25 * _scatter(early - median(early)) / np.sqrt(len(early))
     if len(values) < _COARSE:
         early_doubt = 0.0
     is_common = abs(median(early) - offset) < max(0.3 * abs(offset), 2 * early_doubt)
-    return offset if is_common and abs(offset) > _OFFSET_SIGMAS * doubt else 0.0
+    return offset if is_common else 0.0
 
 
 def from_differences(
@@ -190,7 +192,8 @@ def from_differences(
 
 def _imbalance(ac: np.ndarray) -> float:
     """An offset that rules the fine patterns, under a scene that swings to both sides of it."""
-    offset = _common_offset(ac)
+    if not (offset := _common_offset(ac)):
+        return 0.0
     late = spread(ac[len(ac) // 2 :])
     swing = min(ac.max() - offset, offset - ac.min())
     return offset if abs(offset) > 0.7 * late > 0 and swing > 2 * abs(offset) + 4 * late else 0.0
@@ -199,6 +202,8 @@ def _imbalance(ac: np.ndarray) -> float:
 def _stuck_at_zero(readings: np.ndarray) -> np.ndarray:
     """Zeros in a row are unmeasured, unless the capture is sparse, as a clean simulation is."""
     zero, stuck = readings == 0, np.zeros(len(readings), bool)
+    if not zero.any():
+        return stuck
     edges = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2)
     if len(edges) > _MOST_STUCK_RUNS:
         return stuck
@@ -221,6 +226,8 @@ def _unclipped(
 ) -> tuple[np.ndarray, tuple[Problem, ...]]:
     """Without a partner, a saturated reading can only be left out."""
     at_top, at_bottom = values == values.max(), values == values.min()
+    if max(np.count_nonzero(at_top), np.count_nonzero(at_bottom)) < _FEWEST_AT_LIMIT:
+        return finite.copy(), ()
     at_limit = (at_top | at_bottom) & (values != 0)
     if not has_floor or at_bottom.sum() == 1:
         at_limit &= ~at_bottom
