@@ -36,6 +36,11 @@ _RANGES = {
     "flicker": (0, 1),
     "coupling": (0, 0.5),
 }
+_REVERSED_SHARES = [
+    [0 if low == 0 else 0.2 if name in ("drift", "nonlinearity") else 0.5]
+    for name, (low, _) in _RANGES.items()
+]
+"""How often each fault is drawn negative. Lamps mostly dim, and detectors mostly compress."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,12 +100,11 @@ class Faults:
     def draw(self, count: int, rng: np.random.Generator) -> Self:
         """`count` benches. Each fault is absent from a third, and else up to 1.3 times this."""
         shares = np.maximum(rng.uniform(-0.65, 1.3, (len(_RANGES), count)), 0)
-        drawn = {}
-        for (name, (low, high)), share in zip(_RANGES.items(), shares, strict=True):
-            # Lamps mostly dim and detectors mostly compress.
-            reversed_share = 0 if low == 0 else 0.2 if name in ("drift", "nonlinearity") else 0.5
-            sign = np.where(rng.random(count) < reversed_share, -1, 1)
-            drawn[name] = np.clip(getattr(self, name) * share * sign, low, high)
+        signs = np.where(rng.random(shares.shape) < _REVERSED_SHARES, -1, 1)
+        drawn = {
+            name: (getattr(self, name) * share).clip(*_RANGES[name])
+            for name, share in zip(_RANGES, shares * signs, strict=True)
+        }
         return replace(self, **drawn)
 
     def on_scenes(self, scenes: Array, rng: np.random.Generator) -> Array:
@@ -186,14 +190,14 @@ class Faults:
 
 def _running_mean(levels: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """What a coupling capacitor holds, once it has settled at the run's mean level."""
-    from scipy.signal import lfilter
-
-    held = np.zeros_like(levels)
-    for row, rate in enumerate(np.broadcast_to(rates[:, 0], len(levels))):
-        if rate:
-            mean = levels[row].mean()
-            held[row] = mean + lfilter([0, rate], [1, rate - 1], levels[row] - mean)
-    return held
+    mean = levels.mean(axis=1, keepdims=True)
+    held = np.zeros(levels.shape)
+    held[:, 1:] = rates * (levels - mean)[:, :-1]
+    # Each pass doubles how far back the sum reaches. SciPy's filter takes far longer to import.
+    for doublings in range(levels.shape[1].bit_length()):
+        reach = 2**doublings
+        held[:, reach:] += (1 - rates) ** reach * held[:, :-reach]
+    return np.where(rates > 0, mean + held, 0).astype(levels.dtype)
 
 
 def _column(strength: Strength) -> np.ndarray:

@@ -43,7 +43,7 @@ def _grid(transforms: np.ndarray, reference: Tensor, size: Size | None = None) -
     )
     # Summing a row and a column is several times faster than affine_grid's matrix product.
     along = xs * maps[:, None, :, 0] + maps[:, None, :, 2]
-    grid: Tensor = along.flatten(1)[:, None] + (ys * maps[:, None, :, 1]).repeat(1, 1, width)
+    grid: Tensor = along.flatten(1)[:, None] + ys * maps[:, None, :, 1].repeat(1, 1, width)
     return grid.view(-1, height, width, 2)
 
 
