@@ -18,7 +18,7 @@ from spilift.studies.folder import scale_of_folder
 from spilift.studies.scales import SCALES
 from spilift.training import make_recipe, train_recipe
 
-SECOND, THIRD = STORED / "0.2.0", STORED / "0.3.0"
+SECOND, THIRD, FOURTH = STORED / "0.2.0", STORED / "0.3.0", STORED / "0.4.0"
 
 
 def test_a_model_without_a_calibration_predicts_and_claims_no_confidence(radial_digits):
@@ -65,6 +65,37 @@ def test_an_unfinished_run_of_a_system_of_the_paper_resumes(tmp_path, monkeypatc
     recipe = make_recipe("scenes", size=32, steps=60, **settings)
     train_recipe(recipe, run, precision="float32", report=lambda at: steps.append(at.step))
     assert steps == list(range(31, 61))
+
+
+def test_an_unfinished_default_run_of_the_fourth_release_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_folder(Path("scenes"), 24)
+    run, steps = shutil.copytree(FOURTH / "killed", Path("run")), []
+    recipe = make_recipe("scenes", size=32, measurements=32, width=0.1, steps=60)
+    train_recipe(recipe, run, precision="float32", report=lambda at: steps.append(at.step))
+    assert steps == list(range(31, 61))
+
+
+@pytest.mark.parametrize("suffix", ["npz", "csv", "mat"])
+def test_the_fourth_releases_model_gives_the_masks_that_it_gave(suffix):
+    results = spilift.segment_file(spilift.load(FOURTH / "run"), FOURTH / f"capture.{suffix}")
+    stored = np.load(FOURTH / "masks.npz")["masks"]
+    np.testing.assert_array_equal([result.mask for result in results], stored)
+    assert iou(stored, np.stack([disc(seed)[1] for seed in (100, 101)])) > 0.9
+
+
+def test_the_fourth_releases_other_files_open():
+    model = spilift.load(FOURTH / "run")
+    assert resolve_patterns(str(FOURTH / "manifest.json"), 32) == model.acquisition
+    assert [
+        r.expected_iou > 0.5 for r in spilift.segment_file(model, FOURTH / "recording.csv")
+    ] == [True, True]
+    assert make_recipe("scenes", FOURTH / "run" / "recipe.json").patterns == "learned"
+    stated = Profile(patterns="zigzag", size=64, detectors=3, pixel_size=0.5)
+    assert Profile.load(FOURTH / "profile.toml") == stated
+    fourier = Acquisition.named("fourier", 32, 100)
+    scene, mask = disc(100)
+    assert iou(model.with_patterns(fourier).predict(fourier.measure(scene / 255)), mask) > 0.8
 
 
 def test_the_third_releases_model_gives_the_masks_that_it_gave():

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from spilift.studies.runner import run_study
     from spilift.training import train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Acquisition",
     "Faults",
