@@ -2,7 +2,6 @@
 
 import colorsys
 import io
-import struct
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -51,29 +50,9 @@ def _as_rgb(channels: np.ndarray) -> np.ndarray:
 
 def png_bytes(output: np.ndarray) -> bytes:
     """The PNG file of `as_picture(output)`."""
-    if output.ndim == 2 and output.dtype == np.uint8:
-        return _mask_png(output)
+    # Runs are all that a mask has, and coding only those is both faster and smaller.
     as_picture(output).save(content := io.BytesIO(), "PNG", compress_type=zlib.Z_RLE)
     return content.getvalue()
-
-
-def _mask_png(mask: np.ndarray) -> bytes:
-    """Written here, since Pillow's setup takes longer than a small mask's pixels do."""
-    height, width = mask.shape
-    lines = np.zeros((height, 1 + width), np.uint8)  # Each starts with its filter, which is none.
-    lines[:, 1:] = mask
-    # Runs are all that a mask has, and coding only those is both faster and smaller.
-    coder = zlib.compressobj(wbits=9, memLevel=4, strategy=zlib.Z_RLE)
-    chunks = (
-        b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0),  # 8 bits into a palette
-        b"PLTE" + _PALETTE,
-        b"IDAT" + coder.compress(lines.data) + coder.flush(),
-        b"IEND",
-    )
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-        for chunk in chunks
-    )
 
 
 def overlay(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
