@@ -17,10 +17,13 @@ import spilift
 from spilift import Acquisition, SpiliftError
 from spilift.studies import executors, jobs, planning
 from spilift.studies.catalogue import STUDIES
+from spilift.studies.on_device import DeviceModel, trained_network
 from spilift.studies.own_lifts import with_lifts
 from spilift.studies.planning import estimate_seconds, plan_jobs
 from spilift.studies.records import FLOOR, read_records
 from spilift.studies.scales import SCALES
+from spilift.training import make_recipe, train_recipe
+from spilift.training.folder import RunFolder
 
 # One process, so that these studies share their runs.
 pytestmark = pytest.mark.xdist_group("studies")
@@ -252,3 +255,15 @@ def test_without_slurm_the_message_says_so(folder, tmp_path):
     planned = plan_jobs(STUDIES["order"], SCALES["smoke"], str(folder), tmp_path)
     with pytest.raises(SpiliftError, match="Slurm took no jobs"):
         next(executors.on_slurm(planned, {}))
+
+
+@pytest.mark.parametrize("system", ["ta-hsi", "probe-fc"])
+def test_a_network_in_torch_gives_the_outputs_of_its_model_file(folder, tmp_path, system):
+    small = {"size": 32, "measurements": 64, "width": 1 / 32, "patterns": "radial", "steps": 20}
+    recipe = make_recipe(str(folder), system=system, batch=4, **small)
+    model = spilift.load(train_recipe(recipe, tmp_path))
+    network = trained_network(recipe, model, RunFolder(tmp_path))
+    readings = model.acquisition.measure(np.stack([disc(seed)[0] for seed in range(70)]) / 255)
+    ours, files = DeviceModel(model, network, "cpu").run(readings), model.run(readings)
+    assert np.ptp(files) > 0
+    assert np.abs(ours.astype(float) - files).mean() < 1e-4

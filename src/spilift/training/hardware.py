@@ -1,7 +1,6 @@
 """Choosing the device and precision, and arranging a network to run fast on them."""
 
 import ctypes
-import os
 import platform
 from typing import Any
 
@@ -11,7 +10,6 @@ from torch import nn
 
 from spilift.errors import SpiliftError
 from spilift.networks.fast_layers import use_fast_layers
-from spilift.networks.unetpp import UNetPlusPlus
 from spilift.training.distributed import launch
 
 PRECISIONS: dict[str, Any] = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
@@ -55,17 +53,6 @@ def tune(network: nn.Module, device: torch.device, stand_ins: bool) -> None:
         _keep_freed_memory()
         if stand_ins:
             use_fast_layers(network)
-    if device.type == "cuda" and os.environ.get("SPILIFT_COMPILE") == "1":
-        for module in network.modules():
-            if isinstance(module, UNetPlusPlus):
-                _compile_training(module)
-
-
-def _compile_training(module: nn.Module) -> None:
-    """Validation stays as it is, since each new batch size would take a minute to compile."""
-    plain = module.forward
-    compiled = torch.compile(plain, dynamic=False)
-    module.forward = lambda maps: (compiled if module.training else plain)(maps)
 
 
 def keep_batch_norms_contiguous(network: nn.Module) -> None:
