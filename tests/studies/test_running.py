@@ -259,8 +259,8 @@ def test_without_slurm_the_message_says_so(folder, tmp_path):
 
 @pytest.mark.parametrize("system", ["ta-hsi", "probe-fc"])
 def test_a_network_in_torch_gives_the_outputs_of_its_model_file(folder, tmp_path, system):
-    small = {"size": 32, "measurements": 64, "width": 1 / 32, "patterns": "radial", "steps": 20}
-    recipe = make_recipe(str(folder), system=system, batch=4, **small)
+    small = {"size": 32, "measurements": 64, "width": 1 / 32, "patterns": "radial", "steps": 60}
+    recipe = make_recipe(str(folder), system=system, batch=4, learning_rate=0.01, **small)
     model = spilift.load(train_recipe(recipe, tmp_path))
     network = trained_network(recipe, model, RunFolder(tmp_path))
     readings = model.acquisition.measure(np.stack([disc(seed)[0] for seed in range(70)]) / 255)
