@@ -69,8 +69,9 @@ def noise_limit(ac: np.ndarray, noise: np.ndarray, count: int) -> np.ndarray:
 
     `count` is the number of AC patterns that the lift was prepared for.
     """
-    power = np.square(ac / np.maximum(noise[..., None], 1e-100), dtype=np.float64).sum(axis=-1)
-    signal = np.maximum(power - np.count_nonzero(ac, axis=-1), 1e-9)
+    # Methods, since mypy takes minutes over the overloads of NumPy's functions here.
+    power = ((ac / noise[..., None].clip(1e-100)).astype(np.float64) ** 2).sum(axis=-1)
+    signal = (power - (ac != 0).sum(axis=-1)).clip(1e-9)
     return _NOISE_MARGIN * count / signal + 10 * _FAINTEST
 
 
