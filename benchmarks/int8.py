@@ -13,7 +13,8 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_
 
 import spilift
 from spilift.datasets import load_dataset
-from spilift.runtime.model import BUNDLED_FOLDER, Model
+from spilift.runtime.loading import BUNDLED_FOLDER
+from spilift.runtime.model import Model
 
 
 class Captures(CalibrationDataReader):

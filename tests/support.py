@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from spilift.datasets import read_scene
-from spilift.runtime.model import BUNDLED_FOLDER
+from spilift.runtime.loading import BUNDLED_FOLDER
 
 STORED = Path(__file__).parent / "stored"
 RELEASED = STORED / "0.1.0"

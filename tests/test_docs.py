@@ -14,7 +14,7 @@ import spilift
 from spilift import Acquisition, Profile
 from spilift.cli import main, profile_options
 from spilift.live import server
-from spilift.runtime.model import BUNDLED_FOLDER
+from spilift.runtime.loading import BUNDLED_FOLDER
 from spilift.studies.catalogue import STUDIES
 
 ROOT = Path(__file__).parents[1]

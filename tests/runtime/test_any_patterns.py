@@ -11,7 +11,7 @@ from spilift import Acquisition, SpiliftError
 from spilift.errors import Refusal
 from spilift.optics.resampling import resampled
 from spilift.runtime import BUNDLED
-from spilift.runtime.model import BUNDLED_FOLDER
+from spilift.runtime.loading import BUNDLED_FOLDER
 
 RNG = np.random.default_rng(0)
 IMAGE = scene(3)

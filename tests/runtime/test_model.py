@@ -7,7 +7,7 @@ from support import DIGIT_FILES, RELEASED, digit, disc, iou, scene
 import spilift
 from spilift import SpiliftError
 from spilift.runtime import BUNDLED
-from spilift.runtime.model import BUNDLED_FOLDER
+from spilift.runtime.loading import BUNDLED_FOLDER
 from spilift.training import make_recipe
 from spilift.training.migrations import current_settings
 

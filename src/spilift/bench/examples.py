@@ -13,7 +13,7 @@ from spilift.bench.smears import generate_smear, stained
 from spilift.datasets.images import COLOUR
 from spilift.datasets.shapes import generate_scene
 from spilift.errors import SpiliftError
-from spilift.runtime.model import BUNDLED_FOLDER
+from spilift.runtime.loading import BUNDLED_FOLDER
 
 _SEEDS = range(3, 1000)
 _DRIFTING = 0.1

@@ -12,7 +12,7 @@ from spilift.datasets.shapes import generate_scene
 from spilift.files import Outputs
 from spilift.optics import simulate
 from spilift.pictures import figure, png_bytes, show
-from spilift.runtime.model import BUNDLED_FOLDER, load
+from spilift.runtime.loading import BUNDLED_FOLDER, load
 from spilift.runtime.segmenting import segment_file
 
 SNR_DB = 20

@@ -1,14 +1,12 @@
-"""Loading a model file, and turning readings into masks."""
+"""Turning readings into masks."""
 
 import copy
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spilift.errors import DAMAGED_RECORD, SpiliftError
-from spilift.files import PathLike
+from spilift.errors import SpiliftError
 from spilift.lifting import Prior
 from spilift.lifting.cache import lift_any
 from spilift.lifting.lift import noise_limit, noise_seen
@@ -17,19 +15,14 @@ from spilift.optics.channels import channel_shape
 from spilift.optics.resampling import resampled
 from spilift.optics.sizes import Size, SizeLike, as_size
 from spilift.optics.unknown import are_unknown
-from spilift.runtime.card import FORMAT_VERSION, SEAL_LENGTH, VERSION_KEY, ModelCard, seal
+from spilift.runtime.card import ModelCard
 from spilift.runtime.checks import as_numbers, as_presence, checked
 from spilift.runtime.colours import white_balanced
 from spilift.runtime.confidence import Calibration, Prediction, judged, most_likely
 from spilift.runtime.graphs import JUDGEMENT, LABEL, LIFTED, LOGITS, PICTURE, Graphs
 from spilift.runtime.streaming import Stream
 
-MODEL_FILE = "model.onnx"
-RECIPE_FILE = "recipe.json"
-BUNDLED = ("digits", "cells", "shapes")
-BUNDLED_FOLDER = Path(__file__).parents[1] / "bundled"
 FEWEST_READINGS = 16
-_MAX_MODEL_BYTES = 2**31
 _FAR_ABOVE = 2
 
 
@@ -307,53 +300,3 @@ class Model:
 def _first_channel(batch: np.ndarray) -> np.ndarray:
     """(B, m). All channels lack the same readings."""
     return batch[:, 0] if batch.ndim == 3 else batch
-
-
-def _model_path(source: PathLike) -> Path:
-    path = Path(source)
-    # One's own run, finished or not, wins over the bundled model that it was named after.
-    if source in BUNDLED and not (path / RECIPE_FILE).is_file():
-        return BUNDLED_FOLDER / f"{source}.onnx"
-    if path.is_dir():
-        if not (path / MODEL_FILE).is_file():
-            raise SpiliftError(
-                f"{path} holds no {MODEL_FILE}. If its training was interrupted, run the same "
-                "train command again to finish it."
-            )
-        return path / MODEL_FILE
-    if not path.is_file():
-        raise SpiliftError(
-            f"There is no model '{source}'. Give a run folder, an .onnx file, or one of: "
-            f"{', '.join(BUNDLED)}."
-        )
-    return path
-
-
-def load(source: PathLike, threads: int | None = None) -> Model:
-    """Open a bundled model by name, a run folder or an .onnx file.
-
-    `threads` limits the cores that prediction uses.
-    """
-    path = _model_path(source)
-    damaged = f"{path} is damaged, or is no spilift model. Copy it again from its run folder."
-    if path.stat().st_size > _MAX_MODEL_BYTES:
-        raise SpiliftError(f"{path} is over 2 GiB, the limit of an ONNX file, and so is no model.")
-    content = path.read_bytes()
-    try:
-        graphs = Graphs(content, threads)
-        version = int(graphs.metadata[VERSION_KEY])
-    except Exception as error:  # ONNX Runtime's errors share no narrower base.
-        raise SpiliftError(damaged) from error
-    if version > FORMAT_VERSION:
-        raise SpiliftError(
-            f"{path} has format version {version}, newer than the {FORMAT_VERSION} that this "
-            "spilift reads. Upgrade spilift."
-        )
-    if content[-SEAL_LENGTH:] != seal(content):
-        raise SpiliftError(damaged)
-    try:
-        card = ModelCard.from_metadata(graphs.metadata)
-        graphs.use_parts(card.parts)
-        return Model(graphs, card)
-    except DAMAGED_RECORD as error:
-        raise SpiliftError(damaged) from error

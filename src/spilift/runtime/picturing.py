@@ -8,7 +8,8 @@ from spilift.captures import Capture, Profile, capture_to_show, reconstruct_file
 from spilift.errors import SpiliftError
 from spilift.files import PathLike
 from spilift.optics import RECONSTRUCTIONS
-from spilift.runtime.model import Model, load
+from spilift.runtime.loading import load
+from spilift.runtime.model import Model
 from spilift.verdicts import REFUSED
 
 LEARNED = "learned"

@@ -15,7 +15,7 @@ from spilift.datasets import Dataset, Split
 from spilift.errors import SpiliftError
 from spilift.files import atomic, write_text
 from spilift.runtime import Model
-from spilift.runtime.model import MODEL_FILE
+from spilift.runtime.loading import MODEL_FILE
 from spilift.studies.declaration import Study
 from spilift.studies.on_device import DeviceModel, trained_network
 from spilift.studies.records import Record, write_records

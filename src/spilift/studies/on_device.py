@@ -28,7 +28,7 @@ class DeviceModel(Model):
     """A model whose outputs come from its network in torch, without mixed precision."""
 
     def __init__(self, model: Model, network: Network, device: str) -> None:
-        vars(self).update(vars(model))
+        super().__init__(model._graphs, model.card)
         self._network, self._device = network.to(device), device
 
     @torch.no_grad()

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from spilift.errors import DAMAGED_RECORD, SpiliftError
 from spilift.files import PARTIAL_PREFIX, atomic, write_text, writing
-from spilift.runtime.model import MODEL_FILE, RECIPE_FILE
+from spilift.runtime.loading import MODEL_FILE, RECIPE_FILE
 from spilift.training.migrations import RUN_FORMAT_VERSION, current_settings, is_outdated
 from spilift.training.recipe import Recipe
 

@@ -16,7 +16,8 @@ from spilift.lifting.prior import BAND, CORE, Prior, cosines
 from spilift.networks import Network
 from spilift.optics.channels import detectors_text
 from spilift.optics.resampling import resampled
-from spilift.runtime.model import Model, _model_path, load
+from spilift.runtime.loading import load, model_path
+from spilift.runtime.model import Model
 
 _PREFIX, _HALF = "network.", ".half"
 _STEM, _CELLS = "lift.pictures.0.weight", "decoder.logits"
@@ -42,7 +43,7 @@ class Start:
 
     @classmethod
     def open(cls, source: str) -> Self:
-        return cls(load_start(source), _model_path(source).read_bytes())
+        return cls(load_start(source), model_path(source).read_bytes())
 
     def imagined_scenes(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """(count, 64, 64) draws from its prior, about a mean of 0. They stand in for its data."""
