@@ -193,5 +193,6 @@ def _without_droop(synch: np.ndarray) -> np.ndarray:
     """+1 at the start of each pulse and -1 at its end, from a synch that droops or is inverted."""
     steps = np.zeros(len(synch))
     steps[_SYNCH_STEP_SAMPLES:] = synch[_SYNCH_STEP_SAMPLES:] - synch[:-_SYNCH_STEP_SAMPLES]
-    signs = np.where(np.abs(steps) > np.abs(steps).max() / 2, np.sign(steps), 0)
+    is_edge = abs(steps) > abs(steps).max() / 2
+    signs = np.where(is_edge, np.sign(steps), 0)
     return signs * signs[np.argmax(signs != 0)]

@@ -45,7 +45,9 @@ def upright(capture: Capture, profile: Profile) -> Capture:
             keys = keys[:, ::-1]
         else:
             # A Walsh function with an odd number of sign changes is negated by mirroring.
-            values = values * (-1) ** keys[:, 0 if step == "vertical" else 1]
+            changes = keys[:, 0 if step == "vertical" else 1]
+            signs: np.ndarray = (-1) ** changes
+            values = values * signs
     turned = replace(acquisition, patterns=Hadamard(oriented_size(patterns.size, steps), keys))
     return replace(capture, values=values, acquisition=turned)
 

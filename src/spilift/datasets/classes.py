@@ -225,7 +225,7 @@ def _dominant(solid: Counter[Colour], masks: Sequence[RawMask]) -> list[Colour]:
     if len(colours) == 1:
         # Strokes too thin to fill a patch: their colour is the farthest from the ground.
         seen = {colour for mask in masks for colour in mask.colours}
-        farthest = max(seen, key=lambda c: np.abs(np.subtract(c, colours[0])).sum())
+        farthest = max(seen, key=lambda c: abs(np.array(c) - colours[0]).sum())
         if farthest != colours[0]:
             colours.append(farthest)
     return colours

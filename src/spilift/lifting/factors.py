@@ -107,7 +107,8 @@ def _head_and_tail(
     if in_order:
         head = used[:_STORED_HEAD]
     else:
-        head = np.sort(used[np.argsort(-sizes[used], kind="stable")[:_HEAD]])
+        largest = (-sizes[used]).argsort(kind="stable")[:_HEAD]
+        head = np.sort(used[largest])
     tail = np.setdiff1d(used, head)
     return head, tail, sizes[tail]
 

@@ -176,7 +176,8 @@ def _are_uneven(sums: np.ndarray, plain: Capture) -> bool:
     if count < _SHORT_RUN:
         noise = max(noise, quantile(np.abs(np.diff(sums)), 0.25))
     padded = np.pad(sums, 2, "reflect")
-    before, after = np.minimum(padded[:-4], padded[1:-3]), np.minimum(padded[3:-1], padded[4:])
+    lows = np.minimum(padded[:-1], padded[1:])
+    before, after = lows[:-3], lows[3:]
     neighbours = np.maximum(before, after)
     margin = np.maximum(_UNEVEN_RISE * neighbours, (_FAULT_SIGMAS + 1) * noise)
     risen = (sums - neighbours > margin) & (neighbours > _FAULT_DEPTH * sums)

@@ -29,7 +29,7 @@ def find_slip(readings: np.ndarray) -> int | None:
     length = end - start
     if length < _FEWEST_PAIRS or votes[start:end].sum() < _SLIP_SIGMAS * _VOTE_SPREAD * length**0.5:
         return None
-    differences = np.abs(readings[2 * start : 2 * end : 2] - readings[2 * start + 1 : 2 * end : 2])
+    differences = abs(readings[2 * start : 2 * end : 2] - readings[2 * start + 1 : 2 * end : 2])
     if differences.sum() < _STRANGERS * aligned[start:end].sum():
         return None
     # One pair earlier: the last that looks whole may already be two strangers.

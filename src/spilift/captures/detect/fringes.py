@@ -52,7 +52,7 @@ def phase_steps(levels: np.ndarray, is_fourier: bool) -> str | None:
 def _fill_the_phases(swings: np.ndarray) -> bool:
     """Whether some frequencies stand out, and in both phases: a symmetric scan has only one."""
     sizes = np.abs(swings[1:]).max(axis=1)
-    imaginary = np.abs(swings[1:, 1] - swings[1:, -1])
+    imaginary = abs(swings[1:, 1] - swings[1:, -1])
     return bool(
         sizes.max() > _STANDS_OUT * median(sizes) and imaginary.max() > _SECOND_PHASE * sizes.max()
     )

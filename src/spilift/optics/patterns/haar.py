@@ -35,7 +35,8 @@ class Haar(Separable):
         cells, level = table_keys(size), np.ones(size[0] * size[1], np.int64)
         for depth in range(1, levels):
             level[(cells < np.array(size) >> depth).all(axis=1)] = depth + 1
-        flips, place = np.divmod(cells, np.array(size) >> level[:, None])
+        sides: np.ndarray = np.array(size) >> level[:, None]
+        flips, place = np.divmod(cells, sides)
         return cls(size, (2 * place + flips) * _SPANS + level[:, None])
 
     @classmethod
